@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "sprl/loss/loss.h"
+
+namespace sprl {
+
+// A loss f(q) of the probability q that the model gives to a label.
+class ProbabilityLoss {
+ public:
+  using Values = Eigen::Ref<Eigen::ArrayXd>;
+  virtual ~ProbabilityLoss() = default;
+
+  // Writes f(q), and the pull -q f'(q): how much of cross-entropy's gradient the label keeps.
+  virtual void evaluate(const Eigen::Ref<const Eigen::ArrayXd>& log_q, Values value,
+                        Values pull) const = 0;
+};
+
+// How the labels of some rows are read. Both tables are classes x classes, or empty.
+struct LabelModel {
+  // Forward correction: q = sum_k p_k transition(k, label).
+  Table transition;
+  // Backward correction and label smoothing: the loss is sum_j mixing(label, j) f(q_j).
+  Table mixing;
+};
+
+// A ProbabilityLoss on p = softmax(scores). With two classes, p_1 = 1 / (1 + exp(-score)).
+class SoftmaxLoss final : public SmoothLoss {
+ public:
+  SoftmaxLoss(std::shared_ptr<const ProbabilityLoss> f, Labels labels, Index n_classes, Flags clean,
+              LabelModel for_clean, LabelModel for_noisy);
+
+  Index n_rows() const override { return labels_.size(); }
+  Index n_scores() const override { return score_count(n_classes_); }
+  void differentiate(Rows rows, const double* scores, double* out, double* slopes,
+                     double* curvatures) const override;
+
+ private:
+  struct Batch;
+  void apply(const LabelModel& model, const Labels& labels, Batch& batch) const;
+
+  std::shared_ptr<const ProbabilityLoss> f_;
+  Labels labels_;
+  Index n_classes_;
+  Flags clean_;
+  LabelModel for_clean_;
+  LabelModel for_noisy_;
+};
+
+}  // namespace sprl

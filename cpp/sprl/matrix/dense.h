@@ -1,0 +1,210 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "sprl/base/errors.h"
+#include "sprl/base/product.h"
+#include "sprl/matrix/matrix.h"
+
+namespace sprl {
+
+// Entry (i, j) is data[i * row_step + j * column_step]; one of the steps is 1.
+template <class Scalar>
+struct DenseData {
+  const Scalar* data;
+  Index row_step;
+  Index column_step;
+};
+
+// One score a row is bound by memory, so it reads X in place. Several go through the panel.
+template <class Scalar>
+class DenseBlock final : public Block {
+ public:
+  DenseBlock(DenseData<Scalar> x, Index n_features, Index capacity, const Coordinates& coordinates)
+      : Block(n_features, capacity, coordinates), x_(x), buffer_(n_features) {}
+
+  void scores(const Coefs& w, double* out) override {
+    const Index size = rows_.size(), width = w.cols(), p = n_features_;
+    if (width > 1) {
+      const Table& z = panel();
+      std::fill_n(out, size * width, 0.0);
+      add_product(size, width, p + 1, {z.data(), z.cols(), 1}, w.data(), width, out, width);
+    } else if (gathered_) {
+      Eigen::Map<Vector>(out, size).noalias() = panel().topLeftCorner(size, p + 1) * flat(w);
+    } else {
+      std::fill_n(out, size, coordinates_.constant * w(p, 0));
+      if (squared_) return add_scores<true>(w.data(), out);
+      buffer_ = flat(w).head(p).cwiseProduct(coordinates_.gain);
+      add_scores<false>(buffer_.data(), out);
+    }
+  }
+
+  void accumulate(const double* factors, Coefs& sums) override {
+    const Index size = rows_.size(), width = sums.cols(), p = n_features_;
+    const Eigen::Map<const Vector> column(factors, size);
+    if (width > 1) {
+      const Table& z = panel();
+      add_product(p + 1, width, size, {z.data(), 1, z.cols()}, factors, width, sums.data(), width);
+    } else if (gathered_) {
+      flat(sums).noalias() += panel().topLeftCorner(size, p + 1).transpose() * column;
+    } else {
+      sums(p, 0) += coordinates_.constant * column.sum();
+      if (squared_) return add_sums<true>(factors, sums.data());
+      buffer_.setZero();
+      add_sums<false>(factors, buffer_.data());
+      flat(sums).head(p) += buffer_.cwiseProduct(coordinates_.gain);
+    }
+  }
+
+ private:
+  // Unsquared entries leave the gain to the caller, who applies it once a column.
+  template <bool kSquared>
+  static double entry(Scalar x, double shift, double gain) {
+    const double z = x - shift;
+    return kSquared ? (z * gain) * (z * gain) : z;
+  }
+
+  bool by_rows() const { return x_.column_step == 1; }
+  const Scalar* row(Index i) const {
+    return x_.data + rows_[std::min(i, rows_.size() - 1)] * x_.row_step;
+  }
+  const Scalar* column(Index j) const { return x_.data + j * x_.column_step; }
+
+  // Scattered rows defeat the processor's own prefetching.
+  void prefetch_rows(Index first, Index count) const {
+    if (rows_.is_range()) return;
+    const Index length = std::min<Index>(n_features_, 1024 / sizeof(Scalar));
+    for (Index i = first; i < first + count; ++i) {
+      const Scalar* x = row(i);
+      for (Index j = 0; j < length; j += 64 / sizeof(Scalar)) Eigen::internal::prefetch(x + j);
+    }
+  }
+
+  // Column j of the loaded rows, contiguous.
+  const Scalar* pick(Index j) const {
+    const Index size = rows_.size();
+    const Scalar* x = column(j);
+    const Scalar* next = column(std::min(j + 2, n_features_ - 1));
+    if (rows_.is_range()) {
+      for (Index i = 0; i < size; i += 64 / sizeof(Scalar)) {
+        Eigen::internal::prefetch(next + rows_[i]);
+      }
+      return x + rows_[0];
+    }
+    picked_.resize(capacity_);
+    for (Index i = 0; i < size; ++i) {
+      Eigen::internal::prefetch(next + rows_[i]);
+      picked_[i] = x[rows_[i]];
+    }
+    return picked_.data();
+  }
+
+  template <bool kSquared>
+  void add_scores(const double* w, double* out) const {
+    const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
+    const Index size = rows_.size(), p = n_features_;
+    if (!by_rows()) {
+      for (Index j = 0; j < p; ++j) {
+        const Scalar* x = pick(j);
+#pragma omp simd
+        for (Index i = 0; i < size; ++i) out[i] += entry<kSquared>(x[i], shift[j], gain[j]) * w[j];
+      }
+      return;
+    }
+    for (Index i = 0; i < size; i += 4) {
+      prefetch_rows(i + 8, 4);
+      const Scalar *x0 = row(i), *x1 = row(i + 1), *x2 = row(i + 2), *x3 = row(i + 3);
+      double s0 = 0, s1 = 0, s2 = 0, s3 = 0;
+#pragma omp simd reduction(+ : s0, s1, s2, s3)
+      for (Index j = 0; j < p; ++j) {
+        s0 += entry<kSquared>(x0[j], shift[j], gain[j]) * w[j];
+        s1 += entry<kSquared>(x1[j], shift[j], gain[j]) * w[j];
+        s2 += entry<kSquared>(x2[j], shift[j], gain[j]) * w[j];
+        s3 += entry<kSquared>(x3[j], shift[j], gain[j]) * w[j];
+      }
+      const double sums[] = {s0, s1, s2, s3};
+      for (Index k = 0; k < 4 && i + k < size; ++k) out[i + k] += sums[k];
+    }
+  }
+
+  template <bool kSquared>
+  void add_sums(const double* factors, double* sums) const {
+    const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
+    const Index size = rows_.size(), p = n_features_;
+    if (!by_rows()) {
+      for (Index j = 0; j < p; ++j) {
+        const Scalar* x = pick(j);
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (Index i = 0; i < size; ++i) {
+          sum += entry<kSquared>(x[i], shift[j], gain[j]) * factors[i];
+        }
+        sums[j] += sum;
+      }
+      return;
+    }
+    const auto factor = [&](Index i) { return i < size ? factors[i] : 0.0; };
+    for (Index i = 0; i < size; i += 4) {
+      prefetch_rows(i + 8, 4);
+      const Scalar *x0 = row(i), *x1 = row(i + 1), *x2 = row(i + 2), *x3 = row(i + 3);
+      const double f0 = factor(i), f1 = factor(i + 1), f2 = factor(i + 2), f3 = factor(i + 3);
+#pragma omp simd
+      for (Index j = 0; j < p; ++j) {
+        sums[j] += entry<kSquared>(x0[j], shift[j], gain[j]) * f0 +
+                   entry<kSquared>(x1[j], shift[j], gain[j]) * f1 +
+                   entry<kSquared>(x2[j], shift[j], gain[j]) * f2 +
+                   entry<kSquared>(x3[j], shift[j], gain[j]) * f3;
+      }
+    }
+  }
+
+  void gather(Table& panel) const override {
+    const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
+    const Index size = rows_.size(), p = n_features_;
+    if (!by_rows()) {
+      for (Index j = 0; j < p; ++j) {
+        const Scalar* x = pick(j);
+        const double column_shift = shift[j], column_gain = gain[j];
+        for (Index i = 0; i < size; ++i) panel(i, j) = (x[i] - column_shift) * column_gain;
+      }
+      return;
+    }
+    for (Index i = 0; i < size; ++i) {
+      prefetch_rows(i + 6, 1);
+      const Scalar* x = row(i);
+      double* z = &panel(i, 0);
+#pragma omp simd
+      for (Index j = 0; j < p; ++j) z[j] = (x[j] - shift[j]) * gain[j];
+    }
+  }
+
+  DenseData<Scalar> x_;
+  Vector buffer_;
+  mutable std::vector<Scalar> picked_;
+};
+
+template <class Scalar>
+class DenseMatrix final : public Matrix {
+ public:
+  DenseMatrix(DenseData<Scalar> x, Index n_rows, Index n_features)
+      : Matrix(n_rows, n_features, static_cast<double>(n_rows) * n_features, false), x_(x) {
+    require(x.row_step == 1 || x.column_step == 1, "X needs contiguous rows or columns");
+  }
+
+  std::unique_ptr<Block> block(Index capacity, const Coordinates& coordinates) const override {
+    return std::make_unique<DenseBlock<Scalar>>(x_, n_features, capacity, coordinates);
+  }
+
+  void check_row(Index row, double limit) const override {
+    for (Index j = 0; j < n_features; ++j) {
+      const double value = x_.data[row * x_.row_step + j * x_.column_step];
+      if (!(std::abs(value) < limit)) throw BadCell(row, j, value);
+    }
+  }
+
+ private:
+  DenseData<Scalar> x_;
+};
+
+}  // namespace sprl

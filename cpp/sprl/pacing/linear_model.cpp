@@ -1,0 +1,108 @@
+#include "sprl/pacing/linear_model.h"
+
+#include <cmath>
+
+namespace sprl {
+namespace {
+
+constexpr Index kScanChunk = 4096;
+
+}  // namespace
+
+struct alignas(64) LinearModel::Tally {
+  Index n_changed = 0;
+  Index n_added = 0;
+  double weight_added = 0;
+};
+
+LinearModel::LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty)
+    : solver_(solver),
+      clean_(std::move(clean)),
+      sample_weights_(std::move(sample_weights)),
+      penalty_(std::move(penalty)),
+      selected_(clean_),
+      row_weights_(clean_.select(sample_weights_, 0)),
+      n_selected_(clean_.count()) {
+  if (solver.loss().is_squared_distance()) screen_.emplace(solver.design());
+}
+
+void LinearModel::start_from_clean_rows() {
+  const bool has_clean_rows = row_weights_.any(), has_anchor = penalty_.anchor.size() > 0;
+  if (has_anchor) return solver_.restart(penalty_.anchor);
+  solver_.solve(has_clean_rows ? row_weights_ : sample_weights_, {penalty_.alpha, 0, {}});
+  penalty_.anchor = solver_.coefs();
+  if (!has_clean_rows) penalty_.theta = 0;
+}
+
+void LinearModel::set_selected(Index row, bool selected, Tally& tally) {
+  const Index change = (selected || clean_[row]) - selected_[row];
+  selected_[row] = selected_[row] + change;
+  row_weights_[row] = selected_[row] * sample_weights_[row];
+  tally.n_changed += change != 0;
+  tally.n_added += change;
+  tally.weight_added += change * sample_weights_[row];
+}
+
+void LinearModel::decide(Block& block, double threshold, Tally& tally) {
+  const Rows& rows = block.rows();
+  Table scores(rows.size(), solver_.coefs().cols());
+  Vector losses(rows.size());
+  block.scores(solver_.coefs(), scores.data());
+  solver_.loss().values(rows, scores.data(), losses.data());
+  Tally own = tally;
+  for (Index i = 0; i < rows.size(); ++i) {
+    if (screen_) screen_->record(rows[i], losses[i]);
+    set_selected(rows[i], losses[i] < threshold, own);
+  }
+  tally = own;
+}
+
+Index LinearModel::select(double threshold) {
+  const Design& design = solver_.design();
+  const Index n = design.n_rows();
+  const bool unpaced = std::isinf(threshold);
+  const bool screening = !unpaced && screen_ && screen_->move_to(solver_.coefs());
+  const double radius = std::sqrt(threshold);
+
+  Workers& workers = design.workers();
+  const int n_shards = workers.shards_for(n * design.row_length());
+  const Index chunk = std::min(kScanChunk, n / (2 * n_shards) + 1);
+  std::vector<Tally> tallies(n_shards);
+  workers.parallel_for(n, chunk, n_shards, [&](int shard, Index first, Index size) {
+    if (unpaced) {
+      for (Index row = first; row < first + size; ++row) set_selected(row, true, tallies[shard]);
+      return;
+    }
+    Index doubtful[kScanChunk], n_doubtful = 0;
+    for (Index row = first; screening && row < first + size; ++row) {
+      doubtful[n_doubtful] = row;
+      n_doubtful += screen_->in_doubt(row, radius, selected_[row]);
+    }
+    const Rows rows = screening ? Rows(doubtful, n_doubtful) : Rows(first, size);
+    const auto block = design.block();
+    for (Index at = 0; at < rows.size(); at += design.block_rows()) {
+      block->load(rows.slice(at, std::min(design.block_rows(), rows.size() - at)));
+      decide(*block, threshold, tallies[shard]);
+      if (screen_ && !screening) screen_->measure(*block);
+    }
+  });
+  for (const Tally& tally : tallies) {
+    mask_changed_ |= tally.n_changed > 0;
+    n_selected_ += tally.n_added;
+    noisy_weight_ += tally.weight_added;
+  }
+  return n_selected_;
+}
+
+bool LinearModel::refit() {
+  if (mask_changed_) solved_ = solver_.solve(row_weights_, penalty_);
+  mask_changed_ = false;
+  return solved_;
+}
+
+double LinearModel::objective(double threshold) {
+  const double reward = std::isinf(threshold) ? 0 : threshold * noisy_weight_;
+  return solver_.total_loss() + penalty_.value(solver_.coefs()) - reward;
+}
+
+}  // namespace sprl

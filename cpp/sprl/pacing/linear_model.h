@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "sprl/pacing/loop.h"
+#include "sprl/pacing/screen.h"
+#include "sprl/solver/solver.h"
+
+namespace sprl {
+
+// A linear model under the loop: the mask v, and a solver for w.
+class LinearModel final : public PacedModel {
+ public:
+  // Starts at the solver's w, with only the clean rows in use.
+  LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty);
+
+  // Moves w to the fit of the clean rows, and anchors it there unless an anchor was given. With
+  // neither clean rows nor an anchor, starts from the fit of all rows and has no anchor.
+  void start_from_clean_rows();
+
+  Index select(double threshold) override;
+  bool refit() override;
+  double objective(double threshold) override;
+
+  const Flags& selected() const { return selected_; }
+  const Vector& row_weights() const { return row_weights_; }
+  double noisy_weight() const { return noisy_weight_; }
+
+ private:
+  struct Tally;
+  void decide(Block& block, double threshold, Tally& tally);
+  void set_selected(Index row, bool selected, Tally& tally);
+
+  Solver& solver_;
+  const Flags clean_;
+  const Vector sample_weights_;
+  Penalty penalty_;
+  std::optional<Screen> screen_;
+
+  Flags selected_;
+  Vector row_weights_;
+  Index n_selected_;
+  double noisy_weight_ = 0;  // of the selected noisy rows
+  bool mask_changed_ = true;
+  bool solved_ = false;
+};
+
+}  // namespace sprl

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "sprl/base/workers.h"
+
+namespace sprl {
+
+// A = L L', blocked over `add_product`.
+class Cholesky {
+ public:
+  // Room for a size x size matrix, whose lower triangle the caller fills before `factor`.
+  Eigen::Block<Table> reset(Index size);
+
+  // Returns false if some pivot is not above its entry of `least_pivots`.
+  bool factor(const Vector& least_pivots, Workers& workers);
+
+  // v = inverse(A) v
+  void solve(Eigen::Ref<Table> v) const;
+
+  // v = inverse(L) v, for a multiple of 4 columns.
+  void forward(Eigen::Ref<Table> v) const;
+
+ private:
+  void backward(Eigen::Ref<Table> v) const;
+
+  Index size_ = 0;
+  Table lower_;
+};
+
+}  // namespace sprl

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sprl/loss/hinge.h"
+#include "sprl/solver/solver.h"
+
+namespace sprl {
+
+// Hinge loss, one score at a time, stopped by the duality gap. The duals are kept between solves.
+class HingeSolver final : public Solver {
+ public:
+  HingeSolver(const Design& design, std::shared_ptr<const HingeLoss> loss);
+
+  bool solve(const Vector& row_weights, const Penalty& penalty) override;
+  const Loss& loss() const override { return *loss_; }
+
+ private:
+  std::shared_ptr<const HingeLoss> loss_;
+  Eigen::MatrixXd duals_;  // one column a score
+  Vector row_norms_;       // for coordinate descent
+};
+
+}  // namespace sprl

@@ -1,0 +1,81 @@
+#include "sprl/solver/implicit_matrix.h"
+
+namespace sprl {
+namespace {
+
+constexpr int kMostIterations = 5000;
+
+}  // namespace
+
+ValueAndSlope ImplicitMatrix::add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,
+                                       const Visitor& visit) {
+  using Sum = VisitedSum<ColumnSums>;
+  const Sum total = design_.sum(rows, 4, Sum{ColumnSums::zero(design_.n_features()), zero},
+                                [&](Sum& sum, Block& block, Index position) {
+                                  if (visit) visit(sum.visited, block, changes + position);
+                                  sum.own.add(block, changes + position);
+                                });
+  sums_ += total.own;
+  return total.visited;
+}
+
+Vector ImplicitMatrix::variances(Rows rows) const {
+  // sum_j (z_j - mean_j)^2 / diagonal_j, expanded so that sparse rows stay sparse.
+  const Index p = design_.n_features();
+  Coefs squares(p + 1, 1), products(p + 1, 1);
+  squares << inverse_diagonal_, total_ > 0 ? 1 / total_ : 0;
+  products << -2 * mean_.cwiseProduct(inverse_diagonal_), mean_.cwiseAbs2().dot(inverse_diagonal_);
+  return flat(design_.scores(rows, squares, true)) + flat(design_.scores(rows, products));
+}
+
+void ImplicitMatrix::factor_centred() {
+  const Index p = design_.n_features();
+  const Vector centred = (diagonal().head(p) - total_ * mean_.cwiseAbs2()).cwiseMax(0.0);
+  if (ridge_ > 0) {
+    inverse_diagonal_ = (centred.array() + ridge_).inverse();
+  } else {  // Only equal entries lead conjugate gradients to the solution of least norm.
+    inverse_diagonal_.setConstant(p, centred.sum() > 0 ? p / centred.sum() : 0);
+  }
+}
+
+void ImplicitMatrix::apply_centred_inverse(Eigen::Ref<Table> v) const {
+  if (v.cols() == 1) {
+    Eigen::Map<Vector>(v.data(), v.rows()).array() *= inverse_diagonal_.array();
+  } else {
+    v.array().colwise() *= inverse_diagonal_.array();
+  }
+}
+
+Coefs ImplicitMatrix::times(Rows active, const Coefs& v) const {
+  Coefs product =
+      design_.sum<Coefs>(active, 2, Coefs::Zero(v.rows(), 1), [&](Coefs& sum, Block& block, Index) {
+        Vector scores(block.rows().size());
+        block.scores(v, scores.data());
+        for (Index i = 0; i < scores.size(); ++i) scores[i] *= weights_[block.rows()[i]];
+        block.accumulate(scores.data(), sum);
+      });
+  flat(product).head(v.rows() - 1) += ridge_ * flat(v).head(v.rows() - 1);
+  return product;
+}
+
+bool ImplicitMatrix::solve(Coefs& rhs, double tolerance, Coefs& x) const {
+  const RowList active = nonzero_rows(weights_);
+  x.setZero(rhs.rows(), 1);
+  Coefs direction = precondition(rhs);
+  double size = dot(rhs, direction);
+  for (int iteration = 0; size > tolerance; ++iteration) {
+    if (iteration == kMostIterations) return false;
+    const Coefs product = times(active, direction);
+    const double curvature = dot(direction, product);
+    if (!(curvature > 0)) break;
+    x += size / curvature * direction;
+    rhs -= size / curvature * product;
+    const Coefs next = precondition(rhs);
+    const double next_size = dot(rhs, next);
+    direction = next + next_size / size * direction;
+    size = next_size;
+  }
+  return true;
+}
+
+}  // namespace sprl

@@ -1,0 +1,36 @@
+#include "sprl/solver/smooth.h"
+
+namespace sprl {
+
+LossSums SmoothSolver::evaluate(Rows rows, const Vector& row_weights, const Coefs& w) {
+  ++n_evaluations;
+  const Index width = w.cols();
+  const LossSums zero{{0, Coefs::Zero(w.rows(), width)}};
+  return design_.sum(rows, 4.0 * width, zero, [&](LossSums& sums, Block& block, Index) {
+    const Index m = block.rows().size();
+    Table scores(m, width), slopes(m, width);
+    Vector values(m), curvatures(m), weights(m);
+    for (Index i = 0; i < m; ++i) weights[i] = row_weights[block.rows()[i]];
+    block.scores(w, scores.data());
+    loss_->differentiate(block.rows(), scores.data(), values.data(), slopes.data(),
+                         curvatures.data());
+    sums.loss.value += weights.dot(values);
+    sums.curvature += weights.dot(curvatures);
+    if ((weights.array() != 1).any()) slopes.array().colwise() *= weights.array();
+    block.accumulate(slopes.data(), sums.loss.slope);
+  });
+}
+
+bool SmoothSolver::solve(const Vector& row_weights, const Penalty& penalty) {
+  const RowList rows = nonzero_rows(row_weights);
+  normal_->reweight(row_weights);
+  // A long memory pays only while it is small beside X.
+  const size_t memory = rows.size() * design_.row_length() > 50.0 * w_.rows() ? 12 : 4;
+  Minimum minimum = minimise([&](const Coefs& w) { return evaluate(rows, row_weights, w); },
+                             penalty, *normal_, row_weights.sum(), tolerance, memory, w_);
+  w_ = std::move(minimum.w);
+  total_loss_ = minimum.loss;
+  return minimum.converged;
+}
+
+}  // namespace sprl

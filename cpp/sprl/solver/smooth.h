@@ -1,0 +1,27 @@
+#pragma once
+
+#include "sprl/solver/lbfgs.h"
+
+namespace sprl {
+
+// Any smooth loss, by L-BFGS.
+class SmoothSolver final : public Solver {
+ public:
+  SmoothSolver(const Design& design, std::shared_ptr<const SmoothLoss> loss)
+      : Solver(design, loss->n_scores()), loss_(std::move(loss)) {}
+
+  bool solve(const Vector& row_weights, const Penalty& penalty) override;
+  const Loss& loss() const override { return *loss_; }
+
+  // The new loss must have as many scores.
+  void set_loss(std::shared_ptr<const SmoothLoss> loss) { loss_ = std::move(loss); }
+
+  LossSums evaluate(Rows rows, const Vector& row_weights, const Coefs& w);
+
+  Index n_evaluations = 0;
+
+ private:
+  std::shared_ptr<const SmoothLoss> loss_;
+};
+
+}  // namespace sprl

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "sprl/loss/loss.h"
+#include "sprl/solver/normal_matrix.h"
+
+namespace sprl {
+
+// alpha |w|^2 + theta |w - anchor|^2. The intercept is in neither term.
+struct Penalty {
+  double alpha = 0;
+  double theta = 0;
+  Coefs anchor;  // unused if theta is 0
+
+  double ridge() const { return alpha + theta; }
+
+  double value(const Coefs& w) const {
+    const Index p = w.rows() - 1;
+    const double pull = theta > 0 ? (w - anchor).topRows(p).squaredNorm() : 0;
+    return alpha * w.topRows(p).squaredNorm() + theta * pull;
+  }
+
+  Coefs half_gradient(const Coefs& w) const {
+    Coefs slope = ridge() * w;
+    if (theta > 0) slope -= theta * anchor;
+    slope.bottomRows(1).setZero();
+    return slope;
+  }
+};
+
+// The w-step: minimises sum_i weight_i L_i(w) + penalty(w), from the w that it holds.
+class Solver {
+ public:
+  Solver(const Design& design, Index n_scores)
+      : design_(design),
+        w_(Coefs::Zero(design.n_features() + 1, padded_width(n_scores))),
+        normal_(NormalMatrix::create(design)) {}
+  virtual ~Solver() = default;
+
+  // Never raises the objective. Returns whether it reached its tolerance.
+  virtual bool solve(const Vector& row_weights, const Penalty& penalty) = 0;
+
+  virtual const Loss& loss() const = 0;
+  const Design& design() const { return design_; }
+  NormalMatrix& normal() { return *normal_; }
+  const Coefs& coefs() const { return w_; }
+  virtual void restart(const Coefs& w) { w_ = w; }
+
+  // sum_i weight_i L_i(w) after the last solve.
+  double total_loss() const { return total_loss_; }
+
+  // An iterative solve stops when it estimates that it is within this share of the minimum.
+  double tolerance = 1e-10;
+
+ protected:
+  const Design& design_;
+  Coefs w_;
+  std::shared_ptr<NormalMatrix> normal_;
+  double total_loss_ = 0;
+};
+
+}  // namespace sprl
