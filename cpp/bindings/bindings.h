@@ -31,6 +31,11 @@ inline Table unpadded(Table table, Index n_scores) {
   return table.leftCols(n_scores);
 }
 
+inline void raise_pending_signal() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 using RowArray = std::optional<Eigen::Ref<const Eigen::Matrix<Index, Eigen::Dynamic, 1>>>;
 
 inline Rows checked_rows(const Design& design, const RowArray& rows) {
@@ -47,5 +52,6 @@ void register_matrices(py::module_& module);
 void register_losses(py::module_& module);
 void register_solvers(py::module_& module);
 void register_pacing(py::module_& module);
+void register_calibration(py::module_& module);
 
 }  // namespace sprl::bindings

@@ -49,11 +49,6 @@ void register_views(py::module_& module) {
   register_csr(&csr<Scalar, std::int64_t>);
 }
 
-void raise_pending_signal() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 using CoordinateTuple = std::tuple<Vector, Vector, Vector, bool>;
 
 }  // namespace
@@ -130,6 +125,12 @@ void register_matrices(py::module_& module) {
             return unpadded(self.accumulate(rows, padded(factors)), factors.cols());
           },
           "factors"_a, "rows"_a = py::none(), WithoutGil())
+      .def(
+          "spans",
+          [](const Design& self, const RowArray& rows) {
+            return self.spans(checked_rows(self, rows));
+          },
+          "rows"_a, WithoutGil())
       .def(
           "gather",
           [](const Design& self, const RowArray& rows) {

@@ -20,6 +20,7 @@ void register_normal_matrix(py::module_& module) {
       .def(
           "reweight", [](NormalMatrix& self, const Vector& weights) { self.reweight(weights); },
           "weights"_a, WithoutGil())
+      .def("degrees_of_freedom", &NormalMatrix::degrees_of_freedom, WithoutGil())
       .def("factor", &NormalMatrix::factor, "ridge"_a, WithoutGil())
       .def(
           "precondition",

@@ -22,7 +22,7 @@ class Loss {
 class SmoothLoss : public Loss {
  public:
   // Writes the values, and unless `slopes` is null also the derivatives in the scores (laid out as
-  // `scores` is) and the mean of each row's second derivatives.
+  // `scores` is) and the mean eigenvalue of each row's Hessian.
   virtual void differentiate(Rows rows, const double* scores, double* values, double* slopes,
                              double* curvatures) const = 0;
 

@@ -1,5 +1,6 @@
 #include "sprl/loss/softmax.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace sprl {
@@ -83,7 +84,7 @@ void SoftmaxLoss::apply(const LabelModel& model, const Labels& labels, Batch& ba
     f_->evaluate(log_q, batch.values, pull);
     batch.slopes = p.colwise() * pull;
   }
-  batch.curvatures *= pull / static_cast<double>(c);
+  batch.curvatures *= pull / std::max(c - 1.0, 2.0);
 }
 
 void SoftmaxLoss::differentiate(Rows rows, const double* scores, double* out, double* slopes,

@@ -66,19 +66,16 @@ ColumnSums Design::measure(const Eigen::Ref<const Vector>& row_weights) const {
 
 void Design::scale(const ColumnSums& sums, double total, bool standardize) {
   const Index p = n_features();
-  coordinates_.sizes = (flat(sums.second).head(p) / total).cwiseSqrt();
-  if (!standardize) return;
-
-  coordinates_.unit_gain = false;
+  coordinates_.unit_gain = !standardize;
   for (Index j = 0; j < p; ++j) {
     const double mean = has_intercept() ? sums.first(j, 0) / total : 0;
     const double square = sums.second(j, 0) / total, variance = square - mean * mean;
     // A column that varies by no more than its own rounding is constant.
     const double rounding = 1e-15 * coordinates_.shift[j] * coordinates_.gain[j];
     const bool varies = variance > std::max(1e-13 * square, rounding * rounding);
-    const double gain = varies ? 1 / std::sqrt(variance) : 0;
-    coordinates_.gain[j] *= gain;
-    coordinates_.sizes[j] *= gain;
+    const double size = varies ? std::sqrt(variance) : 0;
+    coordinates_.sizes[j] = standardize ? varies : size;
+    if (standardize) coordinates_.gain[j] = varies ? coordinates_.gain[j] / size : 0;
   }
 }
 
@@ -111,6 +108,26 @@ Table Design::gather(Rows rows) const {
     out.middleRows(position, size) = block.panel().topLeftCorner(size, n_features());
   });
   return out;
+}
+
+Vector Design::spans(Rows rows) const {
+  struct Bounds {
+    Vector low, high;
+    void operator+=(const Bounds& other) {
+      low = low.cwiseMin(other.low);
+      high = high.cwiseMax(other.high);
+    }
+  };
+  const Vector infinite = Vector::Constant(n_features(), kInfinity);
+  const Bounds all =
+      sum(rows, 2, Bounds{infinite, -infinite}, [&](Bounds& own, Block& block, Index) {
+        const Table& z = block.panel();
+        for (Index i = 0; i < block.rows().size(); ++i) {
+          own.low = own.low.cwiseMin(z.row(i).head(n_features()).transpose());
+          own.high = own.high.cwiseMax(z.row(i).head(n_features()).transpose());
+        }
+      });
+  return all.high - all.low;
 }
 
 void Design::find_bad_cell() const {

@@ -77,6 +77,9 @@ class Design {
   // The working features of `rows`, without the constant.
   Table gather(Rows rows) const;
 
+  // Each working column's largest value minus its least, over at least one row.
+  Vector spans(Rows rows) const;
+
   // Throws BadCell for the first cell that is not finite, or else for one too large to square.
   void find_bad_cell() const;
 

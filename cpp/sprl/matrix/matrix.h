@@ -11,7 +11,7 @@ namespace sprl {
 struct Coordinates {
   Vector shift;
   Vector gain;
-  Vector sizes;  // the root mean square of each working column
+  Vector sizes;  // each working column's deviation, or root mean square without an intercept
   double constant = 1;
   bool unit_gain = true;
 };

@@ -13,17 +13,20 @@ struct alignas(64) LinearModel::Tally {
   Index n_changed = 0;
   Index n_added = 0;
   double weight_added = 0;
+  double offset_added = 0;
 };
 
-LinearModel::LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty)
+LinearModel::LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty,
+                         Vector offsets)
     : solver_(solver),
       clean_(std::move(clean)),
       sample_weights_(std::move(sample_weights)),
+      offsets_(std::move(offsets)),
       penalty_(std::move(penalty)),
       selected_(clean_),
       row_weights_(clean_.select(sample_weights_, 0)),
       n_selected_(clean_.count()) {
-  if (solver.loss().is_squared_distance()) screen_.emplace(solver.design());
+  if (solver.loss().is_squared_distance() && offsets_.size() == 0) screen_.emplace(solver.design());
 }
 
 void LinearModel::start_from_clean_rows() {
@@ -41,6 +44,7 @@ void LinearModel::set_selected(Index row, bool selected, Tally& tally) {
   tally.n_changed += change != 0;
   tally.n_added += change;
   tally.weight_added += change * sample_weights_[row];
+  if (offsets_.size() > 0) tally.offset_added += change * sample_weights_[row] * offsets_[row];
 }
 
 void LinearModel::decide(Block& block, double threshold, Tally& tally) {
@@ -52,6 +56,7 @@ void LinearModel::decide(Block& block, double threshold, Tally& tally) {
   Tally own = tally;
   for (Index i = 0; i < rows.size(); ++i) {
     if (screen_) screen_->record(rows[i], losses[i]);
+    if (offsets_.size() > 0) losses[i] += offsets_[rows[i]];
     set_selected(rows[i], losses[i] < threshold, own);
   }
   tally = own;
@@ -90,6 +95,7 @@ Index LinearModel::select(double threshold) {
     mask_changed_ |= tally.n_changed > 0;
     n_selected_ += tally.n_added;
     noisy_weight_ += tally.weight_added;
+    noisy_offset_ += tally.offset_added;
   }
   return n_selected_;
 }
@@ -100,9 +106,12 @@ bool LinearModel::refit() {
   return solved_;
 }
 
+double LinearModel::mask_term(double threshold) const {
+  return std::isinf(threshold) ? 0 : noisy_offset_ - threshold * noisy_weight_;
+}
+
 double LinearModel::objective(double threshold) {
-  const double reward = std::isinf(threshold) ? 0 : threshold * noisy_weight_;
-  return solver_.total_loss() + penalty_.value(solver_.coefs()) - reward;
+  return solver_.total_loss() + penalty_.value(solver_.coefs()) + mask_term(threshold);
 }
 
 }  // namespace sprl

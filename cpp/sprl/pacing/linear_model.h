@@ -11,8 +11,9 @@ namespace sprl {
 // A linear model under the loop: the mask v, and a solver for w.
 class LinearModel final : public PacedModel {
  public:
-  // Starts at the solver's w, with only the clean rows in use.
-  LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty);
+  // Starts at the solver's w, with only the clean rows in use. `offsets`, unless empty, are added
+  // to the noisy rows' losses, in the mask and in J alike.
+  LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty, Vector offsets);
 
   // Moves w to the fit of the clean rows, and anchors it there unless an anchor was given. With
   // neither clean rows nor an anchor, starts from the fit of all rows and has no anchor.
@@ -24,7 +25,8 @@ class LinearModel final : public PacedModel {
 
   const Flags& selected() const { return selected_; }
   const Vector& row_weights() const { return row_weights_; }
-  double noisy_weight() const { return noisy_weight_; }
+  // The mask's own part of J: the sum of weight * (offset - threshold) over selected noisy rows.
+  double mask_term(double threshold) const;
 
  private:
   struct Tally;
@@ -34,6 +36,7 @@ class LinearModel final : public PacedModel {
   Solver& solver_;
   const Flags clean_;
   const Vector sample_weights_;
+  const Vector offsets_;
   Penalty penalty_;
   std::optional<Screen> screen_;
 
@@ -41,6 +44,7 @@ class LinearModel final : public PacedModel {
   Vector row_weights_;
   Index n_selected_;
   double noisy_weight_ = 0;  // of the selected noisy rows
+  double noisy_offset_ = 0;  // their weighted offsets
   bool mask_changed_ = true;
   bool solved_ = false;
 };

@@ -26,7 +26,7 @@ struct Options {
   double lambda_init;
   double lambda_max;
   double mu;
-  double tol;
+  double tol;  // if infinite, the first pass at the cap is the last
   Index max_iter;
 
   void validate() const;

@@ -53,15 +53,30 @@ bool Cholesky::factor(const Vector& least_pivots, Workers& workers) {
 }
 
 void Cholesky::forward(Eigen::Ref<Table> v) const {
-  for (Index group = 0; group < size_; group += 2 * kStep) {
-    const Index end = std::min(group + 2 * kStep, size_);
-    add_product(end - group, v.cols(), group, {&lower_(group, 0), lower_.cols(), 1}, v.data(),
+  const Index size = v.rows();
+  const auto lower = lower_.block(size_ - size, size_ - size, size, size);
+  for (Index group = 0; group < size; group += 2 * kStep) {
+    const Index end = std::min(group + 2 * kStep, size);
+    add_product(end - group, v.cols(), group, {lower.row(group).data(), lower_.cols(), 1}, v.data(),
                 v.outerStride(), &v(group, 0), v.outerStride(), -1);
     for (Index i = group; i < end; ++i) {
-      for (Index k = group; k < i; ++k) v.row(i) -= lower_(i, k) * v.row(k);
-      v.row(i) *= 1 / lower_(i, i);
+      for (Index k = group; k < i; ++k) v.row(i) -= lower(i, k) * v.row(k);
+      v.row(i) *= 1 / lower(i, i);
     }
   }
+}
+
+double Cholesky::inverse_trace(Workers& workers) const {
+  constexpr Index kStrip = 24;
+  Vector sums(size_ / kStrip + 1);
+  sums.setZero();
+  const int n_shards = workers.shards_for(size_ * size_ * size_ / 60.0);
+  workers.parallel_for(size_, kStrip, n_shards, [&](int, Index first, Index) {
+    Table columns = Table::Identity(size_ - first, kStrip);
+    forward(columns);
+    sums[first / kStrip] = columns.squaredNorm();
+  });
+  return sums.sum();
 }
 
 void Cholesky::backward(Eigen::Ref<Table> v) const {

@@ -16,8 +16,11 @@ class Cholesky {
   // v = inverse(A) v
   void solve(Eigen::Ref<Table> v) const;
 
-  // v = inverse(L) v, for a multiple of 4 columns.
+  // v = inverse(L) v, for a multiple of 4 columns. A shorter v stands for its last rows, below
+  // zeros.
   void forward(Eigen::Ref<Table> v) const;
+
+  double inverse_trace(Workers& workers) const;
 
  private:
   void backward(Eigen::Ref<Table> v) const;

@@ -142,6 +142,12 @@ Vector GramMatrix::variances(Rows rows) const {
   return out.array() + (total_ > 0 ? 1 / total_ : 0);
 }
 
+double GramMatrix::degrees_of_freedom() const {
+  if (inverse_root_) return static_cast<double>(inverse_root_->cols());
+  const double shrunk = ridge_ * cholesky_.inverse_trace(design_.workers());
+  return std::max(0.0, design_.n_features() - shrunk);
+}
+
 bool GramMatrix::solve(Coefs& rhs, double, Coefs& x) const {
   const Index p = design_.n_features();
   x = precondition(rhs);

@@ -14,6 +14,7 @@ class GramMatrix final : public NormalMatrix {
 
   bool solve(Coefs& rhs, double tolerance, Coefs& x) const override;
   Vector variances(Rows rows) const override;
+  double degrees_of_freedom() const override;
   Table sums() const override;
 
  private:

@@ -28,6 +28,18 @@ Vector ImplicitMatrix::variances(Rows rows) const {
   return flat(design_.scores(rows, squares, true)) + flat(design_.scores(rows, products));
 }
 
+// Mean field: the columns act as if uncorrelated, on the share 1 - df / n of the rows that the
+// other columns leave free.
+double ImplicitMatrix::degrees_of_freedom() const {
+  const Eigen::ArrayXd sizes = (inverse_diagonal_.array().inverse() - ridge_).max(0.0);
+  double low = 0, high = static_cast<double>(std::min(n_active_, design_.n_features()));
+  for (int halving = 0; halving < 14 && ridge_ > 0 && high > 0; ++halving) {
+    const double guess = (low + high) / 2, free = 1 - guess / n_active_;
+    ((free * sizes / (free * sizes + ridge_)).sum() > guess ? low : high) = guess;
+  }
+  return high;
+}
+
 void ImplicitMatrix::factor_centred() {
   const Index p = design_.n_features();
   const Vector centred = (diagonal().head(p) - total_ * mean_.cwiseAbs2()).cwiseMax(0.0);

@@ -11,6 +11,7 @@ class ImplicitMatrix final : public NormalMatrix {
 
   bool solve(Coefs& rhs, double tolerance, Coefs& x) const override;
   Vector variances(Rows rows) const override;
+  double degrees_of_freedom() const override;
   Table sums() const override { return sums_.table(); }
 
  private:

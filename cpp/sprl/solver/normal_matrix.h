@@ -48,6 +48,9 @@ class NormalMatrix {
   // z' precondition(z) for each of `rows`: times its weight, a row's pull on its own score.
   virtual Vector variances(Rows rows) const = 0;
 
+  // The trace of the hat matrix, without the intercept's 1.
+  virtual double degrees_of_freedom() const = 0;
+
  protected:
   // Visits `rows`, whose weights all rise or all fall, by `changes`, and adds them to own sums.
   virtual ValueAndSlope add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,
@@ -64,6 +67,7 @@ class NormalMatrix {
 
   const Design& design_;
   Vector weights_;
+  Index n_active_ = 0;  // rows of nonzero weight
   double ridge_ = 0;
   double total_ = 0;  // of the weights; 0 without an intercept
   Vector mean_;
@@ -74,7 +78,6 @@ class NormalMatrix {
   void add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit);
   void forget(ValueAndSlope* sum);
 
-  Index n_active_ = 0;
   Vector peak_diagonal_;
   bool factored_ = false;
 };

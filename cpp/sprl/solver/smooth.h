@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sprl/solver/lbfgs.h"
+#include "sprl/solver/penalised.h"
 
 namespace sprl {
 

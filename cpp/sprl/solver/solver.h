@@ -14,16 +14,23 @@ struct Penalty {
   double ridge() const { return alpha + theta; }
 
   double value(const Coefs& w) const {
-    const Index p = w.rows() - 1;
-    const double pull = theta > 0 ? (w - anchor).topRows(p).squaredNorm() : 0;
-    return alpha * w.topRows(p).squaredNorm() + theta * pull;
+    const Index size = w.size() - w.cols();
+    const double pull = theta > 0 ? (flat(w) - flat(anchor)).head(size).squaredNorm() : 0;
+    return alpha * flat(w).head(size).squaredNorm() + theta * pull;
+  }
+
+  // Adds the gradient to `slope`, and returns the value.
+  double add_gradient(const Coefs& w, Coefs& slope) const {
+    const Index size = w.size() - w.cols();
+    flat(slope).head(size) += 2 * ridge() * flat(w).head(size);
+    if (theta > 0) flat(slope).head(size) -= 2 * theta * flat(anchor).head(size);
+    return value(w);
   }
 
   Coefs half_gradient(const Coefs& w) const {
-    Coefs slope = ridge() * w;
-    if (theta > 0) slope -= theta * anchor;
-    slope.bottomRows(1).setZero();
-    return slope;
+    Coefs slope = Coefs::Zero(w.rows(), w.cols());
+    add_gradient(w, slope);
+    return slope / 2;
   }
 };
 

@@ -1,0 +1,171 @@
+"""The transition matrix, and what it says of each class label."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sprl import _core
+from sprl._audit import Audit
+from sprl._calibration.evidence import known_originals, odds_shift, sigmoid, spread_out
+from sprl._engine import doubts
+from sprl._predictor import softmax
+from sprl._targets import Targets
+from sprl._types import Floats, Positions
+
+KEEP_BELOW = math.log(2)  # the doubt of a label that is as likely right as wrong
+MOST_ROWS = 8000  # of each kind, clean and noisy: enough for a model this small
+ROWS_PER_CLASS = 200
+
+
+@dataclass(frozen=True)
+class ClassNoise:
+    """Scores times `mixing`, plus `bias`, are logits of the true class, which `transition` blurs."""
+
+    transition: Floats
+    mixing: Floats
+    bias: Floats
+    shift: float = 0.0  # of the log-odds that a label is wrong
+
+    @classmethod
+    def estimate(
+        cls,
+        scores: Floats,
+        targets: Targets,
+        transition: Floats | None = None,
+        *,
+        fit_transition: bool = True,
+        fit_scores: bool = True,
+        intercept: bool = True,
+        n_threads: int = 1,
+    ) -> ClassNoise:
+        """Fit the held-out scores' calibration and T together, by the likelihood of all labels.
+
+        Without a `transition` to start from, the scores may be those of a model of the noisy
+        labels. A full map between classes then turns them into scores of the true ones.
+        """
+        n_scores = scores.shape[1]
+        fit = _Fit(scores, targets, fit_scores, intercept, n_threads)
+        if transition is None:
+            found = fit.from_nothing()
+        else:
+            found = fit.from_transition(transition, fit_transition)
+        if transition is not None and (found is None or not fit_scores):
+            found = found[0] if found else transition, np.eye(n_scores), np.zeros(n_scores)
+        assert found is not None
+        noise = cls(*found)
+        if transition is not None and not fit_transition:
+            noise = replace(noise, transition=transition)
+
+        rows, original = known_originals(targets)
+        if len(rows) == 0:
+            return noise
+        before = replace(
+            targets.take(rows), y=original.astype(np.int32), clean=np.zeros(len(rows), bool)
+        )
+        log_odds = _log_odds(noise.doubts(scores[rows], before))
+        return replace(noise, shift=odds_shift(log_odds, int(np.sum(original != targets.y[rows]))))
+
+    def recalibrated(self, scores: Floats) -> Floats:
+        if len(self.mixing) == 1:
+            return scores * self.mixing + self.bias
+        return scores @ self.mixing + self.bias
+
+    def doubts(self, scores: Floats, targets: Targets) -> Floats:
+        return doubts(self.recalibrated(scores), targets, self.transition)
+
+    def audit(self, scores: Floats, targets: Targets) -> Audit:
+        doubt = self.doubts(scores, targets)
+        chances = softmax(self.recalibrated(scores)).T
+        priority = 1 - (chances**2).sum(axis=0)
+        labelled = np.flatnonzero(~targets.missing)
+        chances[:, labelled] *= self.transition[:, targets.y[labelled]] + 1e-12
+        chances[targets.y[labelled], labelled] = -1
+        probability = sigmoid(_log_odds(doubt) + self.shift)
+        return Audit.of(
+            targets, chances.argmax(axis=0).astype(np.int32), probability, doubt, priority
+        )
+
+
+def _log_odds(doubt: Floats) -> Floats:
+    return np.log(np.expm1(doubt.clip(1e-12, 30)))  # type: ignore[no-any-return]
+
+
+def _sample(scores: Floats, targets: Targets) -> Positions:
+    most = max(MOST_ROWS, ROWS_PER_CLASS * targets.n_classes)
+    used = targets.weights > 0
+    kinds = (np.flatnonzero(used & targets.clean), np.flatnonzero(used & ~targets.clean))
+    return np.concatenate([spread_out(rows, most, scores[:, 0], targets.y) for rows in kinds])
+
+
+class _Fit:
+    """Priors and starting points for the core's LabelLikelihood, whose header gives the model."""
+
+    def __init__(
+        self, scores: Floats, targets: Targets, fit_scores: bool, intercept: bool, n_threads: int
+    ) -> None:
+        self.c = c = targets.n_classes
+        self.fit_scores, self.intercept, self.n_threads = fit_scores, intercept, n_threads
+        self.counts = np.eye(c) + 2 / c
+        rows, original = known_originals(targets)
+        np.add.at(self.counts, (targets.y[rows], original.astype(int)), 1)
+
+        rows = _sample(scores, targets)  # the clean ones first
+        self.y, self.clean = targets.y[rows], targets.clean[rows]
+        self.weights = targets.weights[rows] / targets.weights[rows].mean()
+        self.k = int(self.clean.sum())
+        # One score a class, summing to zero; and the way back.
+        self.expand = np.array([[-0.5, 0.5]]) if c == 2 else np.eye(c) - 1 / c
+        self.collapse = np.array([[-1.0], [1.0]]) if c == 2 else self.expand
+        logits = scores[rows] @ self.expand
+        self.mean = self.weights @ logits / len(rows) * intercept
+        logits -= self.mean
+        self.spread = math.sqrt(np.vdot(logits, logits) / logits.size) + 1e-9
+        self.units = logits / self.spread
+
+    def _stack(self, map_: float, logits: Floats | float, bias: float, gain: float) -> Floats:
+        c = self.c
+        table = np.zeros((2 * c + 2, c))
+        table[:c], table[c : 2 * c], table[-2], table[-1, 0] = map_, logits, bias, gain
+        return table
+
+    def _maximise(self, x: Floats, n: int, expected: Floats, fit_map: bool, fit_t: bool) -> Floats:
+        """On the first n rows, with T starting at the `expected` counts."""
+        c = self.c
+        # Only the clean rows can tell the map from T, so with few of them it stays near zero.
+        precision = self._stack(4 + (60 / (self.k + 1)) ** 2, 0, 1, 1 / 25)
+        curvature = 0.4 * (self.k + 0.3 * (n - self.k))
+        steps = self._stack(fit_map, fit_t, self.fit_scores and self.intercept, self.fit_scores)
+        steps /= (
+            precision + self._stack(curvature / c, expected, curvature / c, curvature / 2) + 1e-9
+        )
+        x[c : 2 * c] = np.log(np.maximum(expected, 1e-100))
+        rows = self.units[:n], self.mean, self.y[:n], self.clean[:n], self.weights[:n]
+        likelihood = _core.LabelLikelihood(*rows, self.counts, self._stack(0, 0, 0, 1), precision)
+        return likelihood.maximise(x, steps, self.n_threads)
+
+    def _unpack(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        c = self.c
+        mixing = (x[-1, 0] * np.eye(c) + x[:c]) / self.spread
+        bias = self.mean + x[-2] - self.mean @ mixing
+        transition = np.ascontiguousarray(softmax(x[c : 2 * c]))
+        return transition, self.expand @ mixing @ self.collapse, bias @ self.collapse
+
+    def from_nothing(self) -> tuple[Floats, Floats, Floats]:
+        """Calibrate on the clean rows alone, read T off the result, and refine both."""
+        c, k = self.c, self.k
+        fit_map = k >= c
+        x = self._maximise(self._stack(0, 0, 0, 1), k, self.counts, fit_map, False)
+        units = self.units[k:]
+        chances = softmax(self.mean + x[-2] + units @ (x[-1, 0] * np.eye(c) + x[:c])).T
+        expected = [np.bincount(self.y[k:], line * self.weights[k:], c) for line in chances]
+        return self._unpack(self._maximise(x, len(self.y), self.counts + expected, fit_map, True))
+
+    def from_transition(self, start: Floats, fit: bool) -> tuple[Floats, Floats, Floats] | None:
+        """None if the scores carry no signal, where a negative gain would turn the model round."""
+        n = len(self.y)
+        expected = self.counts + start * (n - self.k) / self.c if fit else start
+        x = self._maximise(self._stack(0, 0, 0, self.spread), n, expected, False, fit)
+        return self._unpack(x) if x[-1, 0] > 0 else None

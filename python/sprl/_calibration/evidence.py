@@ -1,0 +1,58 @@
+"""Small pieces of statistics for judging by a few clean rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sprl._targets import Targets
+from sprl._types import Floats, Positions
+
+
+def widened(z: float, k: Any) -> Any:
+    """z standard deviations, when the deviation is estimated from k rows (Student's t, nearly)."""
+    freedom = np.maximum(k - 1, 2)
+    return np.sqrt(freedom * np.expm1(z**2 / (freedom - 0.5)))
+
+
+def normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()  # type: ignore[no-any-return]
+
+
+def sigmoid(log_odds: Floats) -> Floats:
+    return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))  # type: ignore[no-any-return]
+
+
+def spread_out(rows: Positions, most: int, *keys: Any) -> Positions:
+    """At most `most` of `rows`, evenly spaced in the order of `keys`: row order has no say."""
+    if len(rows) <= most:
+        return rows
+    rows = rows[:: max(len(rows) // (16 * most), 1)]  # sorting millions of rows would not pay
+    order = np.lexsort([key[rows] for key in keys])
+    return np.sort(rows[order[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]])
+
+
+def known_originals(targets: Targets) -> tuple[Positions, Floats]:
+    """The clean rows whose label before verification is known, and those labels."""
+    if targets.original is None:
+        return np.empty(0, np.intp), np.empty(0)
+    rows = np.flatnonzero(targets.clean & ~np.isnan(targets.original) & (targets.weights > 0))
+    return rows, targets.original[rows]
+
+
+def odds_shift(log_odds: Floats, n_wrong: int) -> float:
+    """What to add to all log-odds of being wrong, given those of the clean rows' original labels.
+
+    If these had too many or too few wrong ones, by over two standard errors, the noise depends on
+    x in a way that the model has learnt. The shift then goes most of the way to their count.
+    """
+    chances = sigmoid(log_odds)
+    excess = n_wrong - chances.sum()
+    z_squared = excess**2 / (chances @ (1 - chances) + 1)
+    if z_squared <= 4:
+        return 0.0
+    shifts = np.linspace(-40, 40, 321)
+    expected = [sigmoid(log_odds + shift).sum() for shift in shifts]
+    return float(np.interp(n_wrong - excess * 4 / z_squared, expected, shifts))

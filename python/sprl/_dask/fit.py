@@ -1,0 +1,271 @@
+"""A fit on Dask collections: the local steps, with sums over blocks in place of passes over X."""
+
+from __future__ import annotations
+
+import math
+import sys
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import numpy as np
+
+from sprl import _core, _defaults, _linear
+from sprl._audit import Audit
+from sprl._calibration.plan import Noise, Plan
+from sprl._dask.block import Block, Job
+from sprl._dask.cluster import add, compute, later, merged, stacked, total
+from sprl._dask.model import DistributedResult
+from sprl._dask.paced import DistributedModel
+from sprl._dask.reading import Shards, read_shards
+from sprl._engine import Engine, Outcome, Run
+from sprl._input.features import is_sparse, read_features
+from sprl._model import Model
+from sprl._options import Options
+from sprl._pacing import pace
+from sprl._problem import Priors, read_priors
+from sprl._progress import Tick, progress_bar
+from sprl._targets import Targets, check_some_weight
+from sprl._types import Floats, Positions
+from sprl._units import Units, label_origin
+
+MOST_PILOT_CELLS = 5e7  # one worker holds the pilot
+
+
+def fit_distributed(
+    X: Any,
+    y: Any,
+    clean_idx: Any,
+    sample_weight: Any,
+    original_y: Any,
+    class_weight: Any,
+    transition_matrix: Any,
+    anchor: Any,
+    estimator: Any,
+    **given: Any,
+) -> Model:
+    if estimator is not None:
+        raise ValueError("estimator needs X in memory, not a Dask collection.")
+    options = Options.read(**given).otherwise(n_threads=1)  # workers are the parallelism
+    shards = read_shards(X, y, clean_idx, options.task, sample_weight, original_y)
+    options = options.completed(
+        "regression" if shards.classes is None else "classification",
+        sparse=shards.sparse,
+        has_transition=transition_matrix is not None,
+    )
+    priors = read_priors(
+        shards.n_features,
+        shards.names,
+        shards.classes,
+        options,
+        class_weight,
+        transition_matrix,
+        anchor,
+    )
+    with progress_bar(options.progress) as tick:
+        return _Fit(shards, options, priors, tick).model()
+
+
+@dataclass(frozen=True)
+class _Sample:
+    data: Any
+    targets: Targets
+    rows: Positions
+
+    def engine(self, options: Options, units: Units) -> Engine:
+        return Engine(read_features(self.data), self.targets, options, units)
+
+
+class _Fit:
+    def __init__(self, shards: Shards, options: Options, priors: Priors, tick: Tick) -> None:
+        self.shards, self.options, self.priors, self.tick = shards, options, priors, tick
+        self.blocks, self.n_rows = shards.blocks, sum(shards.lengths)
+        self.class_weights: Floats | None = None
+        self.dropped: Positions = np.empty(0, np.intp)
+        self.masks: list[list[Any]] = []  # of each run, one lazy piece a block
+        if _linear.weights_rows_by_class(options, priors):
+            self.class_weights = _linear.class_weights(priors, total(_class_totals, self.blocks)[0])
+            self.priors = replace(priors, class_weight=None)
+
+        fixed = {"class_weights": self.class_weights}
+        pivots, (self.counts, self.total_weight) = compute(
+            merged(
+                _first, [later(_pivots, block, options=options, **fixed) for block in self.blocks]
+            ),
+            merged(add, [later(_counts, block, **fixed) for block in self.blocks]),
+        )
+        check_some_weight(self.total_weight)
+        design = _core.Design(_core.dense(np.empty((0, shards.n_features))), 1)
+        pivots.impose(design)
+        sums = total(_measure, self.blocks, units=pivots, **fixed)[0]
+        design.scale(sums, self.total_weight, bool(options.standardize))
+        self.units = Units.of(design, pivots.origin)
+
+    def sample(self, rates: Floats | None) -> Any:
+        """Rows drawn at `rates` (noisy, clean), or all rows, on one worker."""
+        fixed = {"rates": rates, "seed": self.options.seed, "class_weights": self.class_weights}
+        return merged(_join_samples, [later(_draw, block, **fixed) for block in self.blocks])
+
+    def execute(self, run: Run) -> Outcome:
+        shards, start = self.shards, run.anchor if run.start is None else run.start
+        if start is None and self.counts[1]:
+            clean = self.sample(np.array([0, 1.0]))
+            start = compute(later(_fit_clean_rows, clean, run=run, units=self.units))[0]
+            run = replace(run, anchor=start)
+        uses_gram = _core.suits_gram(self.n_rows, shards.n_features, shards.n_stored)
+        threads = self.options.n_threads or 1
+        job = Job(
+            uuid.uuid4().hex, run, self.units, uses_gram, threads, self.dropped, self.class_weights
+        )
+        n_scores = (
+            len(shards.classes) if shards.classes is not None and len(shards.classes) > 2 else 1
+        )
+        first = np.zeros((shards.n_features + 1, n_scores)) if start is None else start
+        model = DistributedModel(self.blocks, job, first, self.total_weight)
+        if start is None:
+            model.select(math.inf)
+            model.refit()
+        history, converged = pace(model, run.options, self.tick)
+        self.masks.append(
+            [later(Block.selected, b, job=job, choice=model.choice) for b in self.blocks]
+        )
+        return Outcome(model.weights, np.empty(0, bool), history, converged)
+
+    def model(self) -> Model:
+        shards, options = self.shards, self.options
+        size = _defaults.pilot_size(
+            self.n_rows, shards.n_features, 0 if shards.classes is None else len(shards.classes)
+        )
+        size = min(size, math.ceil(MOST_PILOT_CELLS * self.n_rows / max(shards.n_stored, 1)))
+        rates = None if size >= self.n_rows else _defaults.pilot_rates(self.counts, size)
+        firsts = np.cumsum([0, *shards.lengths])
+        spans = [slice(*ends) for ends in zip(firsts[:-1], firsts[1:], strict=True)]
+
+        scores = None
+        if not _defaults.needs_calibration(options, self.priors):
+            plan = _linear.literal_plan(
+                options, self.priors, self.units, bool(self.counts[1]), self.execute
+            )
+        else:
+            fixed = {"options": options, "priors": self.priors, "units": self.units}
+            (pilot,) = dask.persist(later(_calibrate, self.sample(rates), **fixed))
+            (plan,) = compute(later(_without_rows, pilot))
+            self.units, self.dropped = plan.units, plan.dropped
+            if rates is None:  # The pilot was the whole fit.
+                scores = [later(_held_out, pilot, rows=rows) for rows in spans]
+                self.masks.append([later(_selected, pilot, rows=rows) for rows in spans])
+            else:
+                plan = _defaults.scale_up(plan, self.execute, options, self.n_rows / size)
+
+        fixed = {"weights": plan.weights, "units": plan.units}
+        scores = scores or [later(_scores, block, **fixed) for block in self.blocks]
+        run = plan.parts[0].run
+        noise = (
+            later(_given, value=plan.noise)
+            if plan.noise
+            else later(_estimate_noise, self.sample(rates), run=run, **fixed)
+        )
+        audits = [
+            later(_audit, block, each, noise, run=run, dropped=self.dropped)
+            for block, each in zip(self.blocks, scores, strict=True)
+        ]
+        selected = stacked(self.masks[0], shards.lengths, np.empty(0, bool))
+        return DistributedResult.of(
+            _linear.assemble(plan, shards.classes, shards.names, selected, None), audits
+        )
+
+
+def _class_totals(block: Block) -> tuple[Floats]:
+    targets = block.targets
+    return (np.bincount(targets.y, targets.weights, targets.n_classes) * 1.0,)
+
+
+def _counts(block: Block, class_weights: Floats | None) -> tuple[Floats, float]:
+    targets = block.adjusted(class_weights)
+    return _defaults.stratum_counts(targets), targets.weights.sum()
+
+
+def _pivots(block: Block, options: Options, class_weights: Floats | None) -> Units | None:
+    targets, design = block.adjusted(class_weights), block.design()
+    if not targets.weights.any():
+        return None
+    with block.features().naming_cells():
+        design.choose_pivots(
+            targets.weights, bool(options.fit_intercept), bool(options.standardize)
+        )
+    return Units.of(design, label_origin(targets, bool(options.fit_intercept)))
+
+
+def _first(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _given(value: Any) -> Any:
+    return value
+
+
+def _measure(block: Block, units: Units, class_weights: Floats | None) -> tuple[Floats]:
+    with block.features().naming_cells():
+        return (block.design(units).measure(block.adjusted(class_weights).weights),)
+
+
+def _draw(block: Block, rates: Floats | None, seed: int, class_weights: Floats | None) -> _Sample:
+    targets = block.adjusted(class_weights)
+    rows = (
+        np.arange(len(targets.y))
+        if rates is None
+        else _defaults.draw_pilot(targets, rates, [seed, block.first_row])
+    )
+    return _Sample(block.data[rows], targets.take(rows), rows + block.first_row)
+
+
+def _join_samples(*samples: _Sample) -> _Sample:
+    tables = [sample.data for sample in samples]
+    data = (
+        sys.modules["scipy.sparse"].vstack(tables, "csr")
+        if any(map(is_sparse, tables))
+        else np.concatenate(tables)
+    )
+    targets = Targets.joined([sample.targets for sample in samples])
+    return _Sample(data, targets, np.concatenate([sample.rows for sample in samples]))
+
+
+def _fit_clean_rows(sample: _Sample, run: Run, units: Units) -> Floats:
+    engine = sample.engine(run.options, units)
+    solver = engine.solver(run)
+    engine.mask(run, solver).start_from_clean_rows()
+    return solver.coefs
+
+
+def _calibrate(sample: _Sample, options: Options, priors: Priors, units: Units) -> Plan:
+    plan = _defaults.calibrate(sample.engine(options, units), priors, lambda: None)
+    return replace(plan, dropped=sample.rows[plan.dropped])
+
+
+def _without_rows(plan: Plan) -> Plan:
+    parts = [replace(p, outcome=replace(p.outcome, selected=np.empty(0, bool))) for p in plan.parts]
+    return replace(plan, parts=parts, held_out=None)
+
+
+def _held_out(plan: Plan, rows: slice) -> Floats:
+    assert plan.held_out is not None
+    return plan.held_out[rows]
+
+
+def _selected(plan: Plan, rows: slice) -> Any:
+    return plan.parts[0].outcome.selected[rows]
+
+
+def _scores(block: Block, weights: Floats, units: Units) -> Floats:
+    return block.design(units).scores(weights) + units.origin
+
+
+def _estimate_noise(sample: _Sample, run: Run, weights: Floats, units: Units) -> Noise:
+    scores = sample.engine(run.options, units).design.scores(weights) + units.origin
+    return _linear.estimate_noise(scores, sample.targets, run)
+
+
+def _audit(block: Block, scores: Floats, noise: Noise, run: Run, dropped: Positions) -> Audit:
+    audit = _linear.judge(noise, run, scores, block.adjusted(None, dropped))
+    return replace(audit, origin=block.origin, rows=block.first_row)

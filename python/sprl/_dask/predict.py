@@ -1,0 +1,35 @@
+"""Lazy predictions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sprl._dask.cluster import blocks_of, later, stacked
+from sprl._predictor import Predictor
+from sprl._types import Array, Floats
+
+
+def map_scores(
+    X: Any, predictor: Predictor, function: Callable[[Floats], Array], classes: Array | None
+) -> Any:
+    blocks = blocks_of(X)
+    lengths = X.chunks[0] if hasattr(type(X), "chunks") else [math.nan] * len(blocks)
+    n_scores = len(classes) if classes is not None and len(classes) > 2 else 1
+    results = [
+        later(_predict, block, predictor=predictor, function_of_scores=function, number=number)
+        for number, block in enumerate(blocks)
+    ]
+    return stacked(results, lengths, function(np.zeros((1, n_scores))))
+
+
+def _predict(
+    X: Any, predictor: Predictor, function_of_scores: Callable[[Floats], Array], number: int
+) -> Array:
+    try:
+        return function_of_scores(predictor.scores(X))
+    except ValueError as error:
+        raise ValueError(f"In block {number} of X: {error}") from None

@@ -1,0 +1,113 @@
+"""From a problem to a plan: calibrate on a bounded number of rows, then run on all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from sprl._calibration import classification, regression
+from sprl._calibration.plan import Part, Plan
+from sprl._calibration.row_space import compress
+from sprl._engine import Engine, Outcome, Run
+from sprl._input.features import read_features
+from sprl._options import Options
+from sprl._problem import Priors
+from sprl._progress import Tick
+from sprl._targets import Targets
+from sprl._types import Floats, Positions
+from sprl._units import Units
+
+PILOT_ROWS = 20_000
+PILOT_ROWS_PER_FEATURE = 50
+PILOT_ROWS_PER_CLASS = 200
+MOST_GRAM_FEATURES = 4096  # held-out scores of correlated columns need the Gram matrix
+MOST_SPAN = 10.0  # of a standardised column, so that rare values do not escape the penalty
+LEAST_SHARE = 0.02
+
+
+def needs_calibration(options: Options, priors: Priors) -> bool:
+    estimates_noise = (
+        options.correction and priors.transition is None and not isinstance(options.loss, str)
+    )
+    return bool(options.preset is None or options.refit or estimates_noise)
+
+
+def pilot_size(n_rows: int, n_features: int, n_classes: int) -> int:
+    """Enough rows to calibrate on. A sample has to save much, to repay a second run."""
+    size = max(PILOT_ROWS, PILOT_ROWS_PER_FEATURE * n_features, PILOT_ROWS_PER_CLASS * n_classes)
+    return size if 3 * size < n_rows else n_rows
+
+
+def pilot_rates(counts: Floats, size: int) -> Floats:
+    """The chance of sampling a row of each stratum. Small strata are taken whole."""
+    return np.minimum(
+        1, np.maximum(size / counts.sum(), size / (2 * len(counts)) / np.maximum(counts, 1))
+    )  # type: ignore[no-any-return]
+
+
+def stratum_counts(targets: Targets) -> Floats:
+    """The rows in use: noisy, then clean."""
+    used = targets.weights > 0
+    n_clean = np.count_nonzero(used & targets.clean)
+    return np.array([np.count_nonzero(used) - n_clean, n_clean], float)
+
+
+def draw_pilot(targets: Targets, rates: Floats, seed: int | list[int]) -> Positions:
+    draws = np.random.default_rng(seed).random(len(targets.y), np.float32)
+    drawn = (draws < rates[0]) & ~targets.clean | (draws < rates[1]) & targets.clean
+    return np.flatnonzero(drawn & (targets.weights > 0))
+
+
+def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
+    """The plan for the engine's own rows."""
+    options, design = engine.options, engine.design
+    dense = not engine.features.matrix.sparse
+    if engine.targets.classes is None and options.standardize and options.alpha is None and dense:
+        spans = design.spans(np.flatnonzero(engine.targets.weights))
+        engine.adopt(engine.units.rescaled(MOST_SPAN / np.maximum(spans, MOST_SPAN)))
+    if dense and not options.preset and min(design.n_rows, design.n_features) <= MOST_GRAM_FEATURES:
+        if design.n_features > 1.5 * design.n_rows and priors.anchor is None:
+            return _calibrate_in_row_space(engine, priors, tick)
+        design.uses_gram = design.n_features <= MOST_GRAM_FEATURES
+    return (regression if engine.targets.classes is None else classification).calibrate(
+        engine, priors, tick
+    )
+
+
+def _calibrate_in_row_space(engine: Engine, priors: Priors, tick: Tick) -> Plan:
+    """Wide X has a square one with the same fits, and exact leave-one-out formulas."""
+    square, expand = compress(engine.design.gather(None))
+    size = len(square)
+    sizes = np.full(size, np.sqrt(engine.row_size() / size))
+    units = Units(np.zeros(size), np.ones(size), sizes, engine.units.intercept, engine.units.origin)
+    options = replace(engine.options, standardize=False)
+    small = Engine(read_features(square), engine.targets, options, units)
+    plan = calibrate(small, priors, tick)
+
+    weights = np.vstack([expand(plan.weights[:-1]), plan.weights[-1]])
+    main = plan.parts[0]
+    run = replace(
+        main.run, options=replace(main.run.options, standardize=engine.options.standardize)
+    )
+    return replace(plan, units=engine.units, weights=weights, parts=[replace(main, run=run)])
+
+
+def scale_up(plan: Plan, execute: Callable[[Run], Outcome], given: Options, growth: float) -> Plan:
+    """Repeat a pilot's runs on all rows, `growth` times as many, and put them into its blend."""
+    weights, parts = plan.weights, []
+    for part in plan.parts:
+        if parts and np.abs(part.share).max() < LEAST_SHARE:
+            continue
+        run = part.run
+        if given.tol is None:  # J grows with the rows
+            run = replace(run, options=replace(run.options, tol=(run.options.tol or 0) * growth))
+        if not parts and run.gate is None and given.lambda_max is given.lambda_init is None:
+            # The pilot has already paced its way up to the cap.
+            at_cap = replace(run.options, lambda_init=min(run.options.lambda_max or 1, 1e300))
+            run = replace(run, options=at_cap, start=part.outcome.weights)
+        outcome = execute(run)
+        weights = weights + (outcome.weights - part.outcome.weights) @ part.share
+        parts.append(Part(run, outcome, part.share))
+    return replace(plan, weights=weights, parts=parts, held_out=None)

@@ -1,0 +1,93 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from sprl._input.features import is_dask
+from sprl._linear import fit_linear
+from sprl._model import Model
+from sprl._problem import Problem, read_problem
+from sprl._progress import progress_bar
+from sprl._types import Task
+from sprl.losses import SoftmaxLoss
+
+
+def fit(
+    X: Any,
+    y: Any,
+    clean_idx: Any = None,
+    *,
+    task: Task | None = None,
+    loss: str | SoftmaxLoss | None = None,
+    preset: Literal["paper"] | None = None,
+    alpha: float | None = None,
+    theta: float | None = None,
+    lambda_init: float | None = None,
+    lambda_max: float | None = None,
+    mu: float | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    fit_intercept: bool | None = None,
+    standardize: bool | None = None,
+    correction: Literal["auto", "forward", "backward", False] | None = None,
+    refit: Literal["auto", False] | None = None,
+    sample_weight: Any = None,
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+    original_y: Any = None,
+    transition_matrix: Any = None,
+    anchor: Any = None,
+    estimator: Any = None,
+    n_threads: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Model:
+    """Learn from a few verified rows and many whose labels may be wrong.
+
+    Every option left as None is calibrated from the data, or taken from the preset. A value that
+    is given is used as given. The inputs are never modified.
+
+    Args:
+        X: Rows by features: an array, a SciPy sparse matrix, a data frame or a Dask collection.
+        y: One label a row: numbers, text, booleans or categories. A noisy row's may be missing.
+        clean_idx: The verified rows, as positions or a boolean mask. None means there are none.
+        task: "regression" or "classification". By default it follows from `loss` or from y.
+        loss: "squared", "logistic", "hinge", "softmax_mae", "gce", "sce", or one of `sprl.losses`.
+        preset: "paper" runs Algorithm 1 of Zhang et al. (2020) with fixed constants.
+        alpha: The weight of |w|^2, beside losses that are summed.
+        theta: The weight of |w - anchor|^2.
+        lambda_init: The first threshold on a noisy row's loss.
+        lambda_max: The last threshold. Infinity means one fit of all rows.
+        mu: The threshold's growth in a pass.
+        tol: The fit stops once the objective moves by less than this in a pass.
+        max_iter: The most passes.
+        fit_intercept: Whether there is an intercept. It is never penalised.
+        standardize: Whether the penalties act on standardised columns. By default dense X does.
+        correction: How the loss of noisy rows allows for the transition matrix.
+        refit: "auto" ends with a step on the clean rows, as far as they support it.
+        sample_weight: One weight a row.
+        class_weight: "balanced", or a weight for each class.
+        original_y: The labels before verification, for all rows or for the clean ones.
+        transition_matrix: [i, j] is the chance that true class i is labelled j, if that is known.
+        anchor: A model or coefficients to pull towards, in place of the clean-only fit.
+        estimator: A scikit-learn model to pace in place of the linear one.
+        n_threads: By default, the cores available, or OMP_NUM_THREADS if that is fewer.
+        seed: Seeds the sample that calibrates a very large fit, and an estimator's folds.
+        progress: Whether to show a bar. By default only long fits in a terminal or notebook do.
+    """
+    arguments = dict(locals())
+    if is_dask(X):
+        from sprl._dask.fit import fit_distributed
+
+        return fit_distributed(**arguments)
+    return solve(read_problem(**arguments))
+
+
+def solve(problem: Problem) -> Model:
+    with progress_bar(problem.options.progress) as tick:
+        if problem.estimator is None:
+            return fit_linear(problem, tick)
+        from sprl._estimator import fit_estimator
+
+        return fit_estimator(problem, tick)

@@ -1,0 +1,150 @@
+"""scikit-learn estimators and a splitter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from sprl._fit import fit
+from sprl._folds import deal
+from sprl._input.labels import read_column
+from sprl._input.rows import check_length, read_clean_mask
+from sprl._model import Model
+from sprl._types import Array, Floats, Positions, Task
+
+
+class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
+    _task: ClassVar[Task]
+    # With metadata routing on, these arrive without a call to set_fit_request.
+    __metadata_request__fit: ClassVar = {"clean_mask": True, "original_y": True}
+
+    def __init__(
+        self,
+        *,
+        loss: Any = None,
+        preset: Any = None,
+        alpha: float | None = None,
+        theta: float | None = None,
+        lambda_init: float | None = None,
+        lambda_max: float | None = None,
+        mu: float | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        fit_intercept: bool | None = None,
+        standardize: bool | None = None,
+        correction: Any = None,
+        refit: Any = None,
+        class_weight: Any = None,
+        transition_matrix: Any = None,
+        anchor: Any = None,
+        estimator: Any = None,
+        n_threads: int | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> None:
+        vars(self).update({k: v for k, v in locals().items() if k not in ("self", "__class__")})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        clean_mask: Any = None,
+        sample_weight: Any = None,
+        original_y: Any = None,
+    ) -> Any:
+        """`clean_mask` is one boolean a row, true where the label is verified."""
+        if clean_mask is not None:
+            read_clean_mask(clean_mask)
+        if len(getattr(y, "shape", ())) == 2:
+            y = column_or_1d(y, warn=True)
+        data = {"task": self._task, "sample_weight": sample_weight, "original_y": original_y}
+        self.model_ = fit(X, y, clean_mask, **data, **self.get_params(deep=False))
+        validate_data(self, X, skip_check_array=True)
+        return self
+
+    def _fitted(self, X: Any = None) -> Model:
+        check_is_fitted(self, "model_")
+        if len(getattr(X, "shape", ())) == 2:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self.model_
+
+    def predict(self, X: Any) -> Array:
+        return self._fitted(X).predict(X)
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fitted().n_iter
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class SPRLRegressor(RegressorMixin, _SPRLEstimator):  # type: ignore[misc]
+    """`sprl.fit` for numbers, with the same options. `model_` is the fitted `sprl.Model`."""
+
+    _task = "regression"
+
+    @property
+    def coef_(self) -> Floats:
+        return self._fitted().coef
+
+    @property
+    def intercept_(self) -> Any:
+        return self._fitted().intercept
+
+
+class SPRLClassifier(ClassifierMixin, _SPRLEstimator):  # type: ignore[misc]
+    """`sprl.fit` for classes, with the same options. `model_` is the fitted `sprl.Model`."""
+
+    _task = "classification"
+
+    @property
+    def classes_(self) -> Any:
+        return self._fitted().classes
+
+    @property
+    def coef_(self) -> Floats:
+        return np.atleast_2d(self._fitted().coef)
+
+    @property
+    def intercept_(self) -> Any:
+        return np.atleast_1d(self._fitted().intercept)
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._fitted(X).decision_function(X)
+
+    @available_if(lambda self: (self.loss or self.preset) not in ("hinge", "paper"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        return self._fitted(X).predict_proba(X)
+
+
+class CleanKFold(BaseCrossValidator):  # type: ignore[misc]
+    """Tests on each fold of the clean rows in turn, and trains on every other row.
+
+    Scores on noisy labels reward a model for learning the noise; these folds never give one.
+    """
+
+    def __init__(self, clean_mask: Any, n_splits: int = 5, *, seed: int | None = 0) -> None:
+        self.clean_mask = read_clean_mask(clean_mask)
+        self.n_splits = n_splits
+        self.seed = seed
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def _iter_test_indices(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Positions]:
+        check_length(
+            "clean_mask", len(self.clean_mask), X.shape[0] if hasattr(X, "shape") else len(X)
+        )
+        if y is not None:
+            column = read_column("y", y)
+            y = column.filled(column.present)
+        yield from deal(np.flatnonzero(self.clean_mask), y, self.n_splits, self.seed)
