@@ -1,0 +1,87 @@
+"""What every method has in common: a survey of the noise, then its own epochs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from sprl._input.scalars import check_number
+from sprl._pacing import History
+from sprl._types import Flags
+from sprl.torch._inputs import on_host
+from sprl.torch._networks import joined
+from sprl.torch._survey import Evidence, survey
+from sprl.torch._training import Batch, Run
+
+
+def setting(default: float | None, **bounds: float) -> Any:
+    """A number that the user may set, within `check_number`'s bounds."""
+    return field(default=default, metadata=bounds)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    module: nn.Module
+    selected: Flags
+    history: History
+    evidence: Evidence
+
+
+@dataclass(kw_only=True)
+class Method(ABC):
+    """The fields are a method's settings. `fit` gives each run its own copy, to keep state in."""
+
+    name: ClassVar[str]
+    n_networks: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if (value := getattr(self, option.name)) is not None or option.default is not None:
+                check_number(option.name, value, **option.metadata)
+
+    def start(self, run: Run, evidence: Evidence) -> None:
+        self.run, self.evidence = run, evidence
+        self.network = run.networks[0]
+        self.trusted = run.on_device(run.labelled)  # rows whose given label was last trained on
+
+    def rows(self, epoch: int) -> Flags:
+        """Prepares an epoch, and returns the rows that it trains on."""
+        return self.run.labelled
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The batch's loss, summed over the networks."""
+
+    def before_step(self) -> None:  # noqa: B027
+        """Runs between the backward pass and the optimiser's step."""
+
+    def result(self) -> nn.Module:
+        return joined(self.run.networks)
+
+    def train(self) -> History:
+        run, counts = self.run, []
+        for epoch in range(run.epochs):
+            run.epoch(self.rows(epoch), self.loss, self.before_step)
+            counts.append(int(self.trusted.sum()))
+        return History(np.array(run.losses), np.full(len(counts), np.inf), np.array(counts))
+
+    def fit(self, run: Run) -> Outcome:
+        self.start(run, survey(run))
+        history = self.train()
+        return Outcome(self.result(), on_host(self.trusted), history, self.evidence)
+
+
+@dataclass(kw_only=True)
+class RateMethod(Method):
+    """A method that needs the share of wrong labels among the noisy rows. None estimates it."""
+
+    noise_rate: float | None = setting(None, at_least=0, below=1)
+
+    def start(self, run: Run, evidence: Evidence) -> None:
+        super().start(run, evidence)
+        self.rate = evidence.audit.noise_rate if self.noise_rate is None else self.noise_rate
+        self.noise_rate = self.rate  # so that the model's params show the value in effect
