@@ -14,6 +14,7 @@ import public_data
 import torch
 from public_data import Split
 from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 from timing import CORES, duration, print_machine, print_table
@@ -96,6 +97,26 @@ def trial(folder: Path, method: Any, name: str, noise: str, seed: int) -> tuple[
     return 100 * np.mean(predicted == data.y_test), time.perf_counter() - start
 
 
+def audit(folder: Path, name: str, noise: str, seed: int) -> list[float]:
+    """How well the default method finds wrong labels, and its work relative to the bare loop's."""
+    data, clean = problem(folder, name, noise, seed)
+    torch.manual_seed(seed)
+    module, work = network(data), []
+    # A backward pass counts as two forward ones.
+    module.register_forward_hook(lambda _, x, z: work.append(len(z) * (1 + 2 * z.requires_grad)))
+    options = {"epochs": EPOCHS, "batch_size": BATCH_SIZE, "seed": seed, "progress": False}
+    model = sprl.torch.fit(module, data.X, data.y_observed, clean, **options)
+    wrong = (data.y != data.y_observed)[N_CLEAN:]
+    auc = roc_auc_score(wrong, model.issue_probability[N_CLEAN:])
+    return [wrong.mean(), model.noise_rate, auc, sum(work) / (3 * EPOCHS * len(data.y))]
+
+
+def audits(folder: Path, cases: list[tuple[str, str]]) -> Iterator[list[Any]]:
+    torch.set_num_threads(1)
+    for case in cases:
+        yield [", ".join(case), *np.mean([audit(folder, *case, seed) for seed in SEEDS], axis=0)]
+
+
 def start_worker() -> None:
     """One thread, and a small fit so that PyTorch's lazy imports fall outside the timings."""
     torch.set_num_threads(1)
@@ -135,6 +156,11 @@ def main() -> None:
         "Test accuracy after the last epoch (%)",
         ["method", *(", ".join(case) for case in cases), "mean", "time an epoch", "against bare"],
         table(arguments.data, cases, arguments.processes),
+    )
+    print_table(
+        "The survey and the work of sprl",
+        ["case", "share of wrong labels", "`noise_rate`", "ROC AUC", "work against bare"],
+        audits(arguments.data, cases),
     )
 
 
