@@ -53,7 +53,9 @@ def test_instance_noise_depends_on_x(layout):
 
 
 def test_number_noises():
-    shifted, slipped, shuffled = (corrupt(NUMBERS, n, 0.2) for n in ("shifted", "units", "shuffled"))
+    shifted, slipped, shuffled = (
+        corrupt(NUMBERS, n, 0.2) for n in ("shifted", "units", "shuffled")
+    )
     assert_allclose(np.sort(shifted - NUMBERS)[799:801], [0, 3 * NUMBERS.std()])
     assert_allclose(np.sort(slipped / NUMBERS)[799:801], [1, 1000])
     assert_array_equal(np.sort(shuffled), NUMBERS)

@@ -64,7 +64,9 @@ TABLES = {
     "pandas nullable": lambda X: pd.DataFrame(X).astype("Float64"),
     "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES),
-    "polars mixed": lambda X: pl.DataFrame(X, schema=NAMES).cast({"a": pl.UInt8, "b": pl.Decimal(9, 2)}),
+    "polars mixed": lambda X: pl.DataFrame(X, schema=NAMES).cast(
+        {"a": pl.UInt8, "b": pl.Decimal(9, 2)}
+    ),
     "polars lazy": lambda X: pl.DataFrame(X, schema=NAMES).lazy(),
 }
 
@@ -257,7 +259,10 @@ SHUFFLED = FRAME.sample(frac=1, random_state=0)
         ({"y": CODES, "transition_matrix": np.eye(2)}, "3 classes"),
         ({"y": CODES, "transition_matrix": np.ones((3, 3))}, "sum to 1"),
         ({"y": CODES, "transition_matrix": np.eye(3), "correction": False}, "unused"),
-        ({"y": CODES, "transition_matrix": np.ones((3, 3)) / 3, "correction": "backward"}, "singular"),
+        (
+            {"y": CODES, "transition_matrix": np.ones((3, 3)) / 3, "correction": "backward"},
+            "singular",
+        ),
         ({"anchor": [1, 2]}, r"shape \(3,\)"),
         ({"anchor": [1, 2, np.nan]}, "finite"),
     ],

@@ -32,7 +32,9 @@ def draw(n_classes):
 def differentiate(loss, scores, labels, correction=False, transition=None, clean=None):
     clean = np.zeros(N, bool) if clean is None else clean
     labels, n_classes = np.broadcast_to(labels, N), max(scores.shape[1], 2)
-    return compile_loss(loss, labels, n_classes, clean, correction, transition).differentiate(scores)
+    return compile_loss(loss, labels, n_classes, clean, correction, transition).differentiate(
+        scores
+    )
 
 
 def values(*arguments):
@@ -108,7 +110,8 @@ def test_logistic_fit_matches_scikit_learn(n_features, layout, n_classes):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: GCE(0), lambda: GCE(1.5), lambda: SCE(log_zero=1), lambda: Logistic(smoothing=1)]
+    "make",
+    [lambda: GCE(0), lambda: GCE(1.5), lambda: SCE(log_zero=1), lambda: Logistic(smoothing=1)],
 )
 def test_parameters_are_checked(make):
     with pytest.raises(ValueError, match="must be"):

@@ -44,7 +44,7 @@ def pilot_rates(counts: Floats, size: int) -> Floats:
     """The chance of sampling a row of each stratum. Small strata are taken whole."""
     return np.minimum(
         1, np.maximum(size / counts.sum(), size / (2 * len(counts)) / np.maximum(counts, 1))
-    )  # type: ignore[no-any-return]
+    )
 
 
 def stratum_counts(targets: Targets) -> Floats:
@@ -96,7 +96,8 @@ def _calibrate_in_row_space(engine: Engine, priors: Priors, tick: Tick) -> Plan:
 
 def scale_up(plan: Plan, execute: Callable[[Run], Outcome], given: Options, growth: float) -> Plan:
     """Repeat a pilot's runs on all rows, `growth` times as many, and put them into its blend."""
-    weights, parts = plan.weights, []
+    weights = plan.weights
+    parts: list[Part] = []
     for part in plan.parts:
         if parts and np.abs(part.share).max() < LEAST_SHARE:
             continue

@@ -129,7 +129,7 @@ class _CrossFitted(_core.PacedModel):
         return _Round(mask, scores, noise, float(targets.weights @ losses))
 
     def start(self) -> _Round:
-        """All rows; for numbers, those near the known labels or the clean ones, whichever is better."""
+        """All rows; for numbers, the better of the plausible rows and the clean ones."""
         if self.targets.classes is not None:
             return self.cross_fit(self.used)
         known = self.targets.y[self.clean if self.judged else self.used]
@@ -144,7 +144,7 @@ class _CrossFitted(_core.PacedModel):
     def losses(self) -> Floats:
         scores, noise = self.round.scores, self.round.noise
         if noise is None:
-            return np.minimum(np.abs(self.targets.y - scores[:, 0]), 1e150) ** 2  # type: ignore[no-any-return]
+            return np.minimum(np.abs(self.targets.y - scores[:, 0]), 1e150) ** 2
         if self.problem.options.lambda_max is None:
             return noise.doubts(scores, self.targets)
         return surprises(scores, self.targets, None)
@@ -155,7 +155,8 @@ class _CrossFitted(_core.PacedModel):
 
     def refit(self) -> bool:
         if not np.array_equal(self.mask, self.round.mask):
-            self.round = self.cross_fit(self.mask, self.round.noise and self.round.noise.transition)
+            noise = self.round.noise
+            self.round = self.cross_fit(self.mask, noise.transition if noise else None)
         return True
 
     def objective(self, threshold: float) -> float:
@@ -176,7 +177,7 @@ class _CrossFitted(_core.PacedModel):
 def fit_estimator(problem: Problem, tick: Tick) -> Model:
     targets = problem.targets
     if problem.priors.class_weight is not None:
-        totals = np.bincount(targets.y, targets.weights, targets.n_classes)
+        totals = targets.class_totals()
         targets = targets.weighted_by_class(class_weights(problem.priors, totals))
     paced = _CrossFitted(replace(problem, targets=targets), tick)
     paced.round = paced.cross_fit(paced.used) if problem.options.unpaced else paced.start()

@@ -37,7 +37,7 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
     )
     assert features is not None
     if weights_rows_by_class(options, priors):
-        totals = np.bincount(targets.y, targets.weights, targets.n_classes)
+        totals = targets.class_totals()
         targets = targets.weighted_by_class(class_weights(priors, totals))
         priors = replace(priors, class_weight=None)
     engine = Engine(features, targets, options)
@@ -80,7 +80,7 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
 
 
 def weights_rows_by_class(options: Options, priors: Priors) -> bool:
-    """The defaults weight true classes, by shifting the odds. Other fits weight the given labels."""
+    """The defaults weight true classes, by shifting the odds. Other fits weight given labels."""
     shifts_odds = options.lambda_max is None and options.fit_intercept and options.loss != "hinge"
     return priors.class_weight is not None and not shifts_odds
 
@@ -90,7 +90,7 @@ def class_weights(priors: Priors, totals: Floats) -> Floats:
         if not priors.class_weight @ totals:
             raise ValueError("class_weight is zero on every row that has a weight.")
         return priors.class_weight
-    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)  # type: ignore[no-any-return]
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
 
 
 def literal_plan(
@@ -141,7 +141,7 @@ def assemble(
             f"Clean row {rows}{more} grossly contradicts the rest, and was treated as noisy. "
             "issues() lists it; check its label."
         )
-    if outcome.history.n_selected[-1] == 0:
+    if outcome.history.n_selected[-1] == 0 and run.gate is None:
         warn("No row was admitted: every loss is above lambda_max. Raise it, or use the defaults.")
     weights = plan.units.to_user(plan.weights)
     if not np.isfinite(weights).all():

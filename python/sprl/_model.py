@@ -92,7 +92,7 @@ class Model:
         if is_dask(X):
             from sprl._dask.predict import map_scores
 
-            return map_scores(X, self._predictor, function, self.classes)  # type: ignore[no-any-return]
+            return map_scores(X, self._predictor, function, self.classes)
         return function(self._predictor.scores(X))
 
     def decision_function(self, X: Any) -> Floats:

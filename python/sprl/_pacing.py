@@ -15,7 +15,7 @@ from sprl._types import Array, Floats
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """One entry a pass: J after it, the threshold that chose its rows, and how many rows it used."""
+    """One entry a pass: J after it, the threshold that chose its rows, and their number."""
 
     objective: Floats
     threshold: Floats
@@ -35,7 +35,7 @@ def pace(model: _core.PacedModel, options: Options, tick: Tick) -> tuple[History
         )
     elif not summary.converged:
         warn(
-            "The last solve stopped short of its tolerance. Try standardize=True or a larger alpha.",
+            "The last solve missed its tolerance. Try standardize=True or a larger alpha.",
             ConvergenceWarning,
         )
     arrays = (np.array(v) for v in (summary.objective, summary.threshold, summary.n_selected))

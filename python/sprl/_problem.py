@@ -20,7 +20,7 @@ from sprl._types import Array, Floats, Positions, Task
 
 @dataclass(frozen=True)
 class Priors:
-    """What the user already knows. The anchor is in their units: a line a feature, then intercepts."""
+    """What the user already knows. The anchor is in their units, with the intercepts last."""
 
     class_weight: Floats | str | None = None
     transition: Floats | None = None

@@ -48,7 +48,7 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         progress: bool | None = None,
     ) -> None:
-        vars(self).update({k: v for k, v in locals().items() if k not in ("self", "__class__")})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(
         self,

@@ -38,7 +38,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Read a file that `Model.save` wrote, in this version or an earlier one. No code in it runs."""
+    """Read a file that `Model.save` wrote, in this version or earlier. It runs no code."""
     with Path(path).open("rb") as file:
         return _read(file, os.fspath(path))
 

@@ -38,6 +38,9 @@ class Targets:
         }
         return replace(self, **arrays)
 
+    def class_totals(self) -> Array:
+        return np.bincount(self.y, self.weights, self.n_classes)
+
     def weighted_by_class(self, class_weights: Floats) -> Targets:
         return replace(self, weights=self.weights * class_weights[self.y])
 

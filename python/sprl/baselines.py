@@ -1,7 +1,7 @@
 """The methods that the paper compares SPRL with.
 
-Each takes `sprl.fit`'s arguments, for data in memory, and returns a `sprl.Model`. Options left unset
-are calibrated, or taken from the preset, as they are for `fit`.
+Each takes `sprl.fit`'s arguments, for data in memory, and returns a `sprl.Model`. Options left
+unset are calibrated, or taken from the preset, as they are for `fit`.
 """
 
 from __future__ import annotations

@@ -30,7 +30,7 @@ class Dataset:
 
     @property
     def wrong(self) -> Flags:
-        return self.y != self.y_true  # type: ignore[no-any-return]
+        return self.y != self.y_true
 
 
 def make_regression(
@@ -115,7 +115,7 @@ def corrupt(
     else:
         step = 1 if noise == "pair" else rng.integers(1, n_classes, count)
         codes[hit] = (codes[hit] + step) % n_classes
-    return classes[codes]  # type: ignore[no-any-return]
+    return classes[codes]
 
 
 def _corrupt_numbers(y: Floats, noise: str, hit: Positions, rng: np.random.Generator) -> Floats:

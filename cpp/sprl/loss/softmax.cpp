@@ -7,6 +7,7 @@ namespace sprl {
 namespace {
 
 constexpr double kLeastLog = -600;  // probabilities stay normal numbers, and so stay quick
+constexpr double kRewardedLog = -25;
 constexpr double kLeastProbability = 1e-280;
 
 bool is_plain(const LabelModel& model) {
@@ -56,8 +57,12 @@ void SoftmaxLoss::apply(const LabelModel& model, const Labels& labels, Batch& ba
     Eigen::ArrayXd value(m), share(m);
     for (Index j = 0; j < c; ++j) {
       log_q = corrected ? q.col(j).log().eval() : (log_p.col(j) - total).eval();
-      f_->evaluate(log_q, value, pull);
       for (Index i = 0; i < m; ++i) share[i] = model.mixing(labels[i], j);
+      // A negative share rewards a vanishing q without end, so its reward stops at a floor.
+      const Flags floored = share < 0 && log_q < kRewardedLog;
+      log_q = floored.select(kRewardedLog, log_q);
+      f_->evaluate(log_q, value, pull);
+      pull = floored.select(0, pull);
       batch.values += share * value;
       pulls.col(j) = share * pull;
     }

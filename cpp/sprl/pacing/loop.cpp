@@ -29,8 +29,9 @@ Summary pace(PacedModel& model, const Options& options, const std::function<void
 
     // While the threshold can grow, a pass that admits no row says nothing about later ones.
     const bool at_cap = threshold == options.lambda_max || options.mu == 1;
-    const bool settled = std::abs(objective - previous) < options.tol || objective == previous ||
-                         (std::isinf(options.tol) && summary.threshold.back() == threshold);
+    const bool settled = std::isinf(options.tol) ? summary.threshold.back() == threshold
+                                                 : std::abs(objective - previous) < options.tol ||
+                                                       objective == previous;
     if (unpaced || (at_cap && settled)) {
       summary.stop = solved ? Stop::kConverged : Stop::kSolverStalled;
       break;

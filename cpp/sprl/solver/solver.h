@@ -9,13 +9,15 @@ namespace sprl {
 struct Penalty {
   double alpha = 0;
   double theta = 0;
-  Coefs anchor;  // unused if theta is 0
+  Coefs anchor;  // zero if empty
 
+  bool pulls() const { return theta > 0 && anchor.size() > 0; }
   double ridge() const { return alpha + theta; }
 
   double value(const Coefs& w) const {
     const Index size = w.size() - w.cols();
-    const double pull = theta > 0 ? (flat(w) - flat(anchor)).head(size).squaredNorm() : 0;
+    if (!pulls()) return ridge() * flat(w).head(size).squaredNorm();
+    const double pull = (flat(w) - flat(anchor)).head(size).squaredNorm();
     return alpha * flat(w).head(size).squaredNorm() + theta * pull;
   }
 
@@ -23,7 +25,7 @@ struct Penalty {
   double add_gradient(const Coefs& w, Coefs& slope) const {
     const Index size = w.size() - w.cols();
     flat(slope).head(size) += 2 * ridge() * flat(w).head(size);
-    if (theta > 0) flat(slope).head(size) -= 2 * theta * flat(anchor).head(size);
+    if (pulls()) flat(slope).head(size) -= 2 * theta * flat(anchor).head(size);
     return value(w);
   }
 

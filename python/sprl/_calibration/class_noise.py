@@ -9,7 +9,7 @@ import numpy as np
 
 from sprl import _core
 from sprl._audit import Audit
-from sprl._calibration.evidence import known_originals, odds_shift, sigmoid, spread_out
+from sprl._calibration.evidence import known_originals, lottery, odds_shift, sigmoid, spread_out
 from sprl._engine import doubts
 from sprl._predictor import softmax
 from sprl._targets import Targets
@@ -22,7 +22,7 @@ ROWS_PER_CLASS = 200
 
 @dataclass(frozen=True)
 class ClassNoise:
-    """Scores times `mixing`, plus `bias`, are logits of the true class, which `transition` blurs."""
+    """scores @ mixing + bias are logits of the true class, which `transition` blurs."""
 
     transition: Floats
     mixing: Floats
@@ -49,15 +49,11 @@ class ClassNoise:
         n_scores = scores.shape[1]
         fit = _Fit(scores, targets, fit_scores, intercept, n_threads)
         if transition is None:
-            found = fit.from_nothing()
+            noise = cls(*fit.from_nothing())
         else:
             found = fit.from_transition(transition, fit_transition)
-        if transition is not None and (found is None or not fit_scores):
-            found = found[0] if found else transition, np.eye(n_scores), np.zeros(n_scores)
-        assert found is not None
-        noise = cls(*found)
-        if transition is not None and not fit_transition:
-            noise = replace(noise, transition=transition)
+            maps = found[1:] if found and fit_scores else (np.eye(n_scores), np.zeros(n_scores))
+            noise = cls(found[0] if found and fit_transition else transition, *maps)
 
         rows, original = known_originals(targets)
         if len(rows) == 0:
@@ -79,7 +75,8 @@ class ClassNoise:
     def audit(self, scores: Floats, targets: Targets) -> Audit:
         doubt = self.doubts(scores, targets)
         chances = softmax(self.recalibrated(scores)).T
-        priority = 1 - (chances**2).sum(axis=0)
+        uncertainty = (1 - (chances**2).sum(axis=0)).clip(0, 1)
+        priority = lottery(uncertainty**2, (targets.y + uncertainty) / targets.n_classes)
         labelled = np.flatnonzero(~targets.missing)
         chances[:, labelled] *= self.transition[:, targets.y[labelled]] + 1e-12
         chances[targets.y[labelled], labelled] = -1
@@ -90,7 +87,7 @@ class ClassNoise:
 
 
 def _log_odds(doubt: Floats) -> Floats:
-    return np.log(np.expm1(doubt.clip(1e-12, 30)))  # type: ignore[no-any-return]
+    return np.log(np.expm1(doubt.clip(1e-12, 30)))
 
 
 def _sample(scores: Floats, targets: Targets) -> Positions:

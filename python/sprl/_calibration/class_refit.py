@@ -24,6 +24,7 @@ MAP_VARIANCE = 0.3
 FOLDS = 5
 MOST_SCORED_ROWS = 600
 TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
+HANDFUL = 20
 TOLERANCE = 1e-4
 
 
@@ -59,7 +60,7 @@ def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
 
     def log_likelihoods(found: Floats) -> Floats:
         """Lenient, so that one wrong clean label does not decide the blend."""
-        return weights * np.log(0.98 * softmax(found)[np.arange(len(y)), y] + 0.02 / len(seen))  # type: ignore[no-any-return]
+        return weights * np.log(0.98 * softmax(found)[np.arange(len(y)), y] + 0.02 / len(seen))
 
     fold = np.argsort(np.lexsort((old[:, 0].round(6), log_likelihoods(old).round(6)))) % FOLDS
     n_folds = min(FOLDS, math.ceil(FOLDS * MOST_SCORED_ROWS / len(clean)))
@@ -82,7 +83,11 @@ def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
     width = features.shape[1]
     shift = np.concatenate([centre, np.zeros(n_scores + 1)])
 
-    fits, evidence = [unchanged], [log_likelihoods(old).sum()]
+    # A handful of rows must make a strong case for any change.
+    fits, evidence = (
+        [unchanged],
+        [log_likelihoods(old).sum() + TEMPERATURE * (HANDFUL / len(y)) ** 2],
+    )
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
             break

@@ -24,12 +24,15 @@ from sprl._predictor import softmax
 from sprl._problem import Priors
 from sprl._progress import Tick
 from sprl._types import Floats
-from sprl.losses import Logistic, SoftmaxLoss
+from sprl.losses import SCE, Logistic, SoftmaxLoss
 
 STEP = 4.0  # between strengths of the penalty
 MOST_STEPS = 8
 MOST_VARIANCE = 1.3  # of a class's score; beyond it, held-out scores flatter a non-convex loss
 LEAST_SINGULAR_VALUE = 0.2  # of an estimated T that backward correction inverts
+# The fit that pacing starts from. Beside cross-entropy, this loss lets rows that no linear model
+# can fit pull less.
+START_LOSS = SCE(a=0.3, b=1, log_zero=-1)
 TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-8  # of a fit that nothing recalibrates afterwards
 
@@ -82,6 +85,8 @@ class _Calibration:
 
     def unpaced(self, strength: float, start: Floats | None, transition: Floats | None) -> Run:
         loss = self.options.loss if isinstance(self.options.loss, SoftmaxLoss) else Logistic()
+        if loss == Logistic() and self.options.lambda_max is None and transition is not None:
+            loss = START_LOSS
         options = penalised(
             replace(self.options, loss=loss, lambda_max=math.inf), self.anchor, strength
         )
@@ -98,7 +103,7 @@ class _Calibration:
             return transition
         left, values, right = np.linalg.svd(transition)
         raised = left * np.maximum(values, LEAST_SINGULAR_VALUE) @ right
-        return raised / raised.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return raised / raised.sum(axis=1, keepdims=True)
 
     def learn_noise(self) -> _Stage:
         """Fit the noisy rows alone, so that the clean rows can judge the result."""
@@ -111,7 +116,7 @@ class _Calibration:
         weights = self.targets.weights
         used = weights > 0
         strength, step = self.strength, 1 / STEP
-        best, best_losses = None, None
+        best, best_losses = None, np.empty(0)
         for attempt in range(MOST_STEPS):
             run = self.unpaced(strength, start, transition)
             stage, variances = self.solve(run, weights)

@@ -85,7 +85,7 @@ class CleanRidge:
         )
 
     def alone(self, y: Floats, pull: float | None) -> tuple[Floats, Floats]:
-        """The clean-only fit, at its likeliest pull if none is given, and its held-out residuals."""
+        """The clean-only fit, by default at its likeliest pull, and its held-out residuals."""
         pulls = self.pulls if pull is None else np.array([max(pull, 1e-6 * self.pulls[0])])
         flat = np.full((self.k, 1), 1e3 * self.intercept)  # in effect no prior on the intercept
         centre = self._centre(y)
@@ -98,7 +98,7 @@ class CleanRidge:
         return weights, held_out[best]
 
     def corrections(self, y: Floats, f: Floats, refit: bool) -> Corrections:
-        """Ways to correct held-out scores f: not at all; and with `refit`, affinely or by ridge too."""
+        """Ways to correct held-out scores f: not at all, or with `refit` affinely or by ridge."""
         r, off = y - f, 1e30 * self.pulls[-1]
         ways = [(0.0, off, 1.0)]  # width, pull, prior
         if refit:

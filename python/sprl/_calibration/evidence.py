@@ -18,11 +18,11 @@ def widened(z: float, k: Any) -> Any:
 
 def normalised(log_weights: Floats) -> Floats:
     weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()  # type: ignore[no-any-return]
+    return weights / weights.sum()
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))  # type: ignore[no-any-return]
+    return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))
 
 
 def spread_out(rows: Positions, most: int, *keys: Any) -> Positions:
@@ -32,6 +32,19 @@ def spread_out(rows: Positions, most: int, *keys: Any) -> Positions:
     rows = rows[:: max(len(rows) // (16 * most), 1)]  # sorting millions of rows would not pay
     order = np.lexsort([key[rows] for key in keys])
     return np.sort(rows[order[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]])
+
+
+def lottery(chances: Floats, strata: Floats) -> Floats:
+    """Priorities whose top n are drawn in proportion to `chances`, evenly over `strata`.
+
+    Always taking the rows of highest chance gives near copies of each other, and biases the clean
+    set. Strata lie between 0 and 1; the golden ratio spaces the tickets along them.
+    """
+    order = np.argsort((strata * 65535).astype(np.uint16), kind="stable")
+    tickets = np.arange(1, len(order) + 1) * (5**0.5 - 1) / 2
+    priority = np.empty(len(order))
+    priority[order] = np.floor(tickets) - tickets
+    return priority / (chances + 1e-12)
 
 
 def known_originals(targets: Targets) -> tuple[Positions, Floats]:

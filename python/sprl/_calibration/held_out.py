@@ -9,6 +9,8 @@ import numpy as np
 from sprl._engine import Engine, Run
 from sprl._types import Floats
 
+MOST_SHIFT = 20.0  # of a logit: the linear estimate means nothing beyond it
+
 
 def held_out_scores(engine: Engine, run: Run, row_weights: Floats) -> tuple[Floats, Floats]:
     """The solver's scores, each as if its row had been left out; and each score's variance V.
@@ -25,7 +27,7 @@ def held_out_scores(engine: Engine, run: Run, row_weights: Floats) -> tuple[Floa
     steepest = np.maximum(curvatures, 0) * (1 if n_scores == 1 else math.sqrt(2 * n_scores - 2))
 
     variances, curvature = np.zeros(len(scores)), 0.0
-    for _ in range(4):
+    for _ in range(4 if total else 0):
         # An uncertain row constrains the others less.
         own = row_weights * variances
         effective = row_weights @ (curvatures / (1 + steepest * own)) / total
@@ -38,4 +40,7 @@ def held_out_scores(engine: Engine, run: Run, row_weights: Floats) -> tuple[Floa
         variances = solver.normal.variances() / curvature
         if engine.design.uses_gram:  # take the row itself out of H
             variances /= np.maximum(1 - curvature * row_weights * variances, 1e-6)
-    return scores + (row_weights * variances)[:, None] * slopes, variances
+    shifts = (row_weights * variances)[:, None] * slopes
+    if engine.targets.classes is not None:
+        shifts.clip(-MOST_SHIFT, MOST_SHIFT, out=shifts)
+    return scores + shifts, variances

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl._audit import Audit
-from sprl._calibration.evidence import known_originals, normalised, odds_shift, sigmoid
+from sprl._calibration.evidence import known_originals, lottery, normalised, odds_shift, sigmoid
 from sprl._targets import Targets
 from sprl._types import Floats
 
@@ -27,7 +27,7 @@ _LOG_KEPT = np.log(_KEPT)
 
 def _surprise(residuals: Floats, scale: float) -> Floats:
     """A residual's size as a heavy-tailed law sees it, from 0 to _TOP."""
-    return np.minimum(np.log1p((np.minimum(np.abs(residuals), 1e4 * scale) / scale) ** 2 / 4), _TOP)  # type: ignore[no-any-return]
+    return np.minimum(np.log1p((np.minimum(np.abs(residuals), 1e4 * scale) / scale) ** 2 / 4), _TOP)
 
 
 def _bins(residuals: Floats, scale: float) -> Floats:
@@ -46,12 +46,13 @@ class NumberNoise:
     scale: float
     chances: Floats  # of being wrong, along the grid
     centre: float  # of the predictions
+    spread: float
 
     @classmethod
     def estimate(cls, scores: Floats, targets: Targets, scale: float | None = None) -> NumberNoise:
-        """Clean residuals are all residuals, thinned by 1 - p. Average curves p by how well they fit.
+        """Clean residuals are all residuals, thinned by 1 - p. Average curves p by their fit.
 
-        With too few clean rows for that, a residual of three times `scale` is as likely wrong as not.
+        With too few clean rows, a residual of three times `scale` is as likely wrong as not.
         """
         residuals, used = targets.y - scores[:, 0], targets.weights > 0
         right = residuals[used & targets.clean]
@@ -71,7 +72,8 @@ class NumberNoise:
             fits[-1] += np.log(len(_CURVES))  # it has half of the prior
             chances = 1 - normalised(fits) @ _KEPT
         chances = chances.clip(1e-12, 1 - 1e-12)
-        noise = cls(scale, chances, float(np.median(scores[::step])))
+        centre = float(np.median(scores[::step]))
+        noise = cls(scale, chances, centre, 2 * typical_size(scores[::step] - centre))
 
         rows, original = known_originals(targets)
         if len(rows) == 0:
@@ -82,11 +84,17 @@ class NumberNoise:
         return replace(noise, chances=sigmoid(np.log(chances / (1 - chances)) + shift))
 
     def _probability(self, residuals: Floats) -> Floats:
-        return np.interp(_surprise(residuals, self.scale), _GRID, self.chances)  # type: ignore[no-any-return]
+        return np.interp(_surprise(residuals, self.scale), _GRID, self.chances)
 
     def audit(self, scores: Floats, targets: Targets) -> Audit:
         predictions = scores[:, 0]
         residuals = targets.y - predictions
         losses = np.minimum(np.abs(residuals), 1e150) ** 2
-        priority = np.abs(predictions - self.centre)
-        return Audit.of(targets, predictions, self._probability(residuals), losses, priority)
+        probability = self._probability(residuals)
+        # The clean rows calibrate the fit, so they must stay nearly representative.
+        height = np.tanh((predictions - self.centre) / self.spread)
+        strata = (
+            np.floor(2.49 * (1 + height)) + (1 + np.tanh(residuals / (3 * self.scale))) / 2
+        ) / 5
+        priority = lottery((0.3 + probability) * (0.5 + np.abs(height)), strata)
+        return Audit.of(targets, predictions, probability, losses, priority)

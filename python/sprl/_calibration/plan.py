@@ -14,7 +14,7 @@ from sprl._targets import Targets
 from sprl._types import Floats, Positions
 from sprl._units import Units
 
-GROWTH = 1.3
+GROWTH = 1.6
 
 
 class Noise(Protocol):

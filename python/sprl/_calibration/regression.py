@@ -22,6 +22,7 @@ UNJUDGED_CUTS = (0.6, 3.0)  # without clean rows, in robust deviations of all re
 GROSS = 8.0  # a clean residual this many times the RMS of the smaller ones is dropped
 MOST_ROUNDS = 30
 MOST_JUDGES = 1000  # where both rows and columns are more, their eigenvectors cost too much
+HANDFUL = 20
 MOST_ECHO = 0.8
 CLEAN_ONLY_PRIOR = 0.1
 
@@ -38,7 +39,7 @@ class _Calibration:
             self.judges = spread_out(self.judges, MOST_JUDGES, self.y)
         self.judged = len(self.judges) >= LEAST_JUDGES
         self.dropped = self.judges[:0]
-        self.echo = 0.0
+        self.echo, self.vouched = 0.0, False
 
         known = self.y[self.judges if self.judged else self.used]
         self.median = float(np.median(known)) * engine.units.intercept
@@ -83,7 +84,7 @@ class _Calibration:
         for rank in ranks[sizes[ranks] > GROSS * rest * widened(3, ranks) / 3]:
             # A tail that the noisy rows have too, about as rarely, is real.
             as_far = np.count_nonzero(np.abs(residuals[self.noisy]) > sizes[rank] / 2)
-            expected = as_far * len(self.judges) / max(self.noisy.sum(), 1)
+            expected = as_far * len(self.judges) / max(int(self.noisy.sum()), 1)
             if not (as_far > 2 and 0.02 < expected < 3 * (len(rows) - rank) + 2):
                 self.dropped = np.sort(rows[rank:])
                 return
@@ -118,7 +119,7 @@ class _Calibration:
         The share that only repeats it is the density of residuals at the threshold over their mean
         density within it. So much of the earlier optimism is added back to the clean residuals.
         """
-        n_kept = max(np.count_nonzero(after.mask & self.noisy), 1)
+        n_kept = max(int(np.count_nonzero(after.mask & self.noisy)), 1)
         edge = np.count_nonzero((np.abs(np.abs(before.held_out) / radius - 1) < 0.2) & self.noisy)
         self.echo = min(edge / 0.4 / n_kept, 1)
         share = (
@@ -128,7 +129,7 @@ class _Calibration:
         return after
 
     def grow(self, fit: RidgeFit) -> RidgeFit:
-        """Select and refit while the clean rows' held-out error, which sets the threshold, falls."""
+        """Select and refit while the clean rows' held-out error falls. It sets the threshold."""
         last = math.inf
         for _ in range(MOST_ROUNDS):
             if self.options.lambda_max is None:
@@ -157,6 +158,22 @@ class _Calibration:
                 break
             fit = self.steps.fit(mask, fit.strength)
         return fit, scale
+
+    def grow_judged(self, start: RidgeFit) -> tuple[RidgeFit, float]:
+        """A handful of clean rows is a poor start, but can vouch for a fit made without them."""
+        if len(self.judges) < HANDFUL and self.noisy.sum() > HANDFUL:
+            fit, scale = self.grow_unjudged(self.constant())
+            known = fit.held_out[self.good]
+            ratio, k = self.rms(known) / scale, len(known)
+            # Their residuals must be of the usual size, and not all to one side (Student's test).
+            centred = abs(known.mean()) < max(
+                widened(2, k) * known.std() / (k - 1) ** 0.5, scale / 2
+            )
+            self.vouched = bool(centred and 0.5 - 1 / k < ratio < 2)
+            if self.vouched:
+                return fit, scale
+        fit = self.grow(start)
+        return fit, self.rms(fit.held_out[self.good])
 
     def execute(self, run: Run) -> tuple[Run, Outcome, RidgeFit]:
         outcome = self.engine.run(run, self.tick)
@@ -219,7 +236,9 @@ class _Calibration:
         ]
         if start is not None:
             ways[-1].log_evidence[:] += math.log(CLEAN_ONLY_PRIOR)
-            if self.echo >= MOST_ECHO:  # a mask that only repeats its start has found nothing
+            if self.vouched:
+                ways[0].log_evidence[0] += 2 * HANDFUL / len(good)  # it needs little correction
+            elif self.echo >= MOST_ECHO:  # a mask that only repeats its start has found nothing
                 ways[0].log_evidence[:] = -math.inf
             if self.tails_are_signal(paced, fits[1], radius):
                 ways[1].log_evidence[0] = 1e300
@@ -251,7 +270,7 @@ class _Calibration:
             steps.centre = start.weights if start else steps.solve(self.clean, steps.unit).coefs
 
         if options.preset:
-            run = Run(without_anchor(options, self.clean.any(), steps.anchor), anchor=steps.anchor)
+            run = Run(without_anchor(options, False, steps.centre), anchor=steps.centre)
             runs, radius = [self.execute(run)], math.inf
         elif options.unpaced:
             fit = self.constant()
@@ -267,12 +286,10 @@ class _Calibration:
             if steps.anchor is not None:
                 given = self.fit_at(steps.anchor)
                 fit = min(fit, given, key=lambda each: self.rms(each.held_out[self.good]))
-            fit = self.grow(fit)
+            fit, scale = self.grow_judged(fit)
             engine.targets = self.targets = self.targets.doubting(self.dropped)
-            scale = self.rms(fit.held_out[self.good])
-            radius = math.sqrt(
-                options.lambda_max or (widened(CUTS[1], len(self.good)) * scale) ** 2
-            )
+            radius = UNJUDGED_CUTS[1] if self.vouched else widened(CUTS[1], len(self.good))
+            radius = math.sqrt(options.lambda_max or (radius * scale) ** 2)
             run, outcome, paced = self.execute(self.paced_run(fit, radius, scale))
             runs = [(run, outcome, self.echoed(fit, paced, radius))]
             if free_cap:

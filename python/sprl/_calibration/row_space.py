@@ -13,7 +13,7 @@ Expand = Callable[[Floats], Floats]
 
 
 def compress(rows: Any) -> tuple[Any, Expand]:
-    """Features with the same dot products as `rows`, and the map from their weights to the rows'."""
+    """Features with the same dot products as `rows`, and the map that takes weights back."""
     n_rows, n_features = rows.shape
     if not isinstance(rows, np.ndarray):
         used = np.unique(rows.indices) if rows.nnz else np.zeros(1, int)
@@ -27,6 +27,8 @@ def compress(rows: Any) -> tuple[Any, Expand]:
     if n_features <= n_rows:
         return rows, lambda weights: weights
     kernel = rows @ rows.T
-    kernel[np.diag_indices(n_rows)] += 1e-10 * kernel.trace() / n_rows + 1e-300
+    if not kernel.any():
+        return kernel, lambda weights: np.zeros((n_features, weights.shape[1]))
+    kernel[np.diag_indices(n_rows)] += 1e-10 * kernel.trace() / n_rows
     root = np.linalg.cholesky(kernel)
     return root, lambda weights: rows.T @ np.linalg.solve(root.T, weights)

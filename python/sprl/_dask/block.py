@@ -91,10 +91,11 @@ class Block:
         return cache
 
     def normal_sums(self, job: Job, choice: Choice, at: Floats | None) -> tuple[Any, ...]:
-        """The chosen rows' count, weights, J's mask term and normal sums; and residual sums `at` a w."""
+        """The chosen rows' count, noisy weight, offsets, normal sums, and residual sums `at` w."""
         with self._lock:
             cache = self._select(job, choice)
             weights, model = cache.model.row_weights, cache.model
+            residuals: tuple[Any, ...]
             if at is None:
                 normal, residuals = cache.selector.normal, ()
                 normal.reweight(weights)

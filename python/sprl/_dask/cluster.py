@@ -31,7 +31,7 @@ def merged(merge: Callable[..., Any], values: Sequence[Any]) -> Any:
 
 
 def compute(*values: Any) -> tuple[Any, ...]:
-    return dask.compute(*values, optimize_graph=False)  # type: ignore[no-any-return]
+    return dask.compute(*values, optimize_graph=False)
 
 
 def add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ import math
 import sys
 import uuid
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import dask
@@ -140,7 +141,7 @@ class _Fit:
         size = min(size, math.ceil(MOST_PILOT_CELLS * self.n_rows / max(shards.n_stored, 1)))
         rates = None if size >= self.n_rows else _defaults.pilot_rates(self.counts, size)
         firsts = np.cumsum([0, *shards.lengths])
-        spans = [slice(*ends) for ends in zip(firsts[:-1], firsts[1:], strict=True)]
+        spans = [slice(*ends) for ends in pairwise(firsts)]
 
         scores = None
         if not _defaults.needs_calibration(options, self.priors):
@@ -177,8 +178,7 @@ class _Fit:
 
 
 def _class_totals(block: Block) -> tuple[Floats]:
-    targets = block.targets
-    return (np.bincount(targets.y, targets.weights, targets.n_classes) * 1.0,)
+    return (block.targets.class_totals(),)
 
 
 def _counts(block: Block, class_weights: Floats | None) -> tuple[Floats, float]:

@@ -32,7 +32,7 @@ class DistributedResult(Model):
 
     def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
         best = partial(_best, choose=choose, n=n)
-        return compute(merged(best, [later(choose, audit, n=n) for audit in self._audits]))[0]  # type: ignore[no-any-return]
+        return compute(merged(best, [later(choose, audit, n=n) for audit in self._audits]))[0]
 
     @cached_property
     def _counts(self) -> Tally:

@@ -172,6 +172,6 @@ def _read_sparse(X: Any, for_fit: bool) -> Features:
 
 def _view_csr(X: Any) -> _core.Matrix:
     position = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
-    values = np.require(X.data, _float_type(X.dtype), "CA")
-    columns, row_starts = (np.require(part, position, "CA") for part in (X.indices, X.indptr))
+    values = np.require(X.data, _float_type(X.dtype), ["C", "A"])
+    columns, row_starts = (np.require(part, position, ["C", "A"]) for part in (X.indices, X.indptr))
     return _core.csr(values, columns, row_starts, *X.shape)

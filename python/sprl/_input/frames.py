@@ -57,12 +57,12 @@ class Origin:
         if self.index is None or not is_pandas(data, "DataFrame", "Series"):
             return
         index = data.index
-        if len(index) == len(self.index) and not index.equals(self.index):
-            if index.nlevels == self.index.nlevels and index.isin(self.index).all():
-                raise ValueError(
-                    f"{name} has the same index as the rows, but in another order. Pass "
-                    f"{name}.reindex(X.index) to match by label, or {name}.to_numpy() by position."
-                )
+        alike = len(index) == len(self.index) and index.nlevels == self.index.nlevels
+        if alike and not index.equals(self.index) and index.isin(self.index).all():
+            raise ValueError(
+                f"{name} has the same index as the rows, but in another order. Pass "
+                f"{name}.reindex(X.index) to match by label, or {name}.to_numpy() by position."
+            )
 
     def take(self, rows: Positions) -> Origin:
         return self if self.index is None else Origin(self.library, self.index[rows])

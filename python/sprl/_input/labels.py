@@ -80,7 +80,7 @@ def _read_series(name: str, series: Any) -> Column:
 
 def _is_missing(array: Array) -> Flags:
     if array.dtype.kind == "f":
-        return np.isnan(array)  # type: ignore[no-any-return]
+        return np.isnan(array)
     if array.dtype.kind not in "OT":
         return np.zeros(len(array), bool)
     values = array.tolist()

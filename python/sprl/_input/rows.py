@@ -69,7 +69,7 @@ def read_clean_mask(clean_mask: Any) -> Flags:
     if column.present.dtype != bool or column.missing.any():
         raise TypeError(
             "clean_mask must be one boolean a row, not row positions: cross-validation would pass "
-            "positions to every fold unchanged. Build it with np.isin(np.arange(len(y)), clean_idx)."
+            "positions to every fold unchanged. Use np.isin(np.arange(len(y)), clean_idx)."
         )
     return column.present
 
@@ -115,4 +115,4 @@ def read_transition_matrix(name: str, matrix: Any, classes: Array) -> Floats:
             f"Each row of {name} must hold probabilities that sum to 1: "
             "entry [i, j] is the chance that true class i is labelled j."
         )
-    return table / table.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return table / table.sum(axis=1, keepdims=True)

@@ -39,7 +39,7 @@ class Evidence:
     def class_shares(self) -> Floats:
         """How common each true class is, with one more row of each."""
         counts = 1 + softmax(self.noise.recalibrated(self.scores)).sum(axis=0)
-        return counts / counts.sum()  # type: ignore[no-any-return]
+        return counts / counts.sum()
 
 
 def survey(run: Run) -> Evidence:
