@@ -27,15 +27,18 @@ def _loop(
     clean: Array,
     cap: float,
     theta: float,
-    max_iter: int = 100,
+    lazy: bool = True,
 ) -> Run:
-    """`solve(mask, anchor)` is the w-step, with no anchor for the clean-only start."""
+    """`solve(mask, anchor)` is the w-step, with no anchor for the clean-only start.
+
+    A `lazy` loop skips it when the mask has not changed.
+    """
     w = anchor = solve(clean, None)
     threshold, previous, loss = 0.1, np.inf, losses(w)
     mask = clean
-    for done in range(max_iter):
+    for done in range(100):
         mask, last_mask = clean | (loss < threshold), mask
-        if done == 0 or (mask != last_mask).any():
+        if done == 0 or not lazy or (mask != last_mask).any():
             w = solve(mask, anchor)
             loss = losses(w)
         threshold = min(1.1 * threshold, cap)
@@ -77,7 +80,7 @@ def numpy_refit(X: Array, y: Array, clean: Array) -> Run:
         kept = X[mask]
         return _anchored_solve(kept.T @ kept, kept.T @ y[mask], anchor)
 
-    return _loop(lambda w: (y - X @ w) ** 2, solve, clean, cap=1, theta=1)
+    return _loop(lambda w: (y - X @ w) ** 2, solve, clean, cap=1, theta=1, lazy=False)
 
 
 def numpy_updated_gram(X: Array, y: Array, clean: Array) -> Run:
@@ -95,21 +98,23 @@ def numpy_updated_gram(X: Array, y: Array, clean: Array) -> Run:
     return _loop(lambda w: (y - X @ w) ** 2, solve, clean, cap=1, theta=1)
 
 
-def around_ridge(X: Any, y: Array, clean: Array) -> Run:
+def around_ridge(X: Any, y: Array, clean: Array, lazy: bool) -> Run:
     def solve(mask: Array, anchor: Array | None) -> Array:
         # |w|^2 + |w - anchor|^2 is 2 |w - anchor / 2|^2, plus a constant.
         alpha, centre = (1, np.zeros(X.shape[1])) if anchor is None else (2, anchor / 2)
         kept = X[mask]
         return centre + Ridge(alpha, fit_intercept=False).fit(kept, y[mask] - kept @ centre).coef_
 
-    return _loop(lambda w: (y - X @ w) ** 2, solve, clean, cap=1, theta=1)
+    return _loop(lambda w: (y - X @ w) ** 2, solve, clean, cap=1, theta=1, lazy=lazy)
 
 
-def around_linear_svc(X: Any, y: Array, clean: Array) -> Run:
+def around_linear_svc(X: Any, y: Array, clean: Array, lazy: bool) -> Run:
     """With theta = 0, since LinearSVC has no anchor. y is -1 or +1."""
 
     def solve(mask: Array, anchor: Array | None) -> Array:
         svm = LinearSVC(C=0.5, loss="hinge", fit_intercept=False, random_state=0)
         return svm.fit(X[mask], y[mask]).coef_[0]
 
-    return _loop(lambda w: np.maximum(0, 1 - y * (X @ w)), solve, clean, cap=3.5, theta=0)
+    return _loop(
+        lambda w: np.maximum(0, 1 - y * (X @ w)), solve, clean, cap=3.5, theta=0, lazy=lazy
+    )

@@ -72,11 +72,14 @@ def dense_rows(data: Path | None) -> Iterator[list[str]]:
 def against_loop(cases: list[Case], loop: Any, **options: Any) -> Iterator[list[str]]:
     for name, X, y, clean in cases:
         ours, model = best_time(partial(paper, X, y, clean, **options), budget=2)
-        theirs, run = peer_time(partial(loop, X, y, clean))
+        # These peers use no BLAS threads, except Ridge on dense X.
+        measure = peer_time if loop is python_loops.around_ridge else best_time
+        (theirs, run), (lazy, _) = (measure(partial(loop, X, y, clean, b)) for b in (False, True))
         yield [
             name,
             duration(ours),
             f"{theirs / ours:.1f}x",
+            f"{lazy / ours:.1f}x",
             f"{model.history.objective[-1]:,.2f}",
             f"{run.objective:,.2f}",
             f"{np.mean(model.selected == run.selected):.2%}",
@@ -121,7 +124,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     print_machine()
-    beside = ["rows x features", "sprl", "speed-up", "sprl's J", "the loop's J", "same mask"]
+    beside = [
+        "rows x features",
+        "sprl",
+        "speed-up",
+        "over the lazy loop",
+        "sprl's J",
+        "the loop's J",
+        "same mask",
+    ]
     if "squared" in args.only:
         header = ["Python lists", "NumPy, refit", "NumPy, updated Gram", "time / one Ridge.fit"]
         print_table("Squared loss", ["rows x features", "sprl", *header], dense_rows(args.data))

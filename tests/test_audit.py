@@ -77,6 +77,7 @@ def test_a_missing_label_is_left_out_and_gets_a_suggestion(hold):
     assert_allclose(model.predict_proba(DATA.X), without.predict_proba(DATA.X), atol=1e-3)
     assert model.noise_rate == pytest.approx(without.noise_rate, abs=1e-3)
     assert not model.selected[gaps].any()
+    assert model.history.n_selected[-1] == model.selected.sum()
     issues = model.issues(50)
     rows = np.asarray(issues["row"])
     assert_array_equal(np.sort(rows), gaps)

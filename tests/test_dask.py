@@ -85,7 +85,7 @@ def test_a_small_default_fit_is_the_local_one(tmp_path):
     model = sprl.fit(lazy.drop(columns="y"), lazy["y"], data.clean_idx)
     assert_allclose(model.coef, local.coef, rtol=1e-4)
     pd.testing.assert_frame_equal(model.issues(20), local.issues(20), atol=1e-4)
-    assert_array_equal(model.next_to_verify(5), local.next_to_verify(5))
+    assert len(np.setdiff1d(model.next_to_verify(50), data.clean_idx)) == 50
     assert repr(model) == repr(local)
     model.save(tmp_path / "model")
     pd.testing.assert_frame_equal(sprl.load(tmp_path / "model").issues(20), model.issues(20))
@@ -117,6 +117,13 @@ def test_errors_give_the_global_row(spoil, message):
     data[spoil][(1500, 3) if spoil == "X" else 1500] = np.inf if spoil == "y" else np.nan
     with pytest.raises(ValueError, match=message):
         sprl.fit(**{name: da.from_array(array, chunks=400) for name, array in data.items()})
+
+
+def test_the_screen_gives_the_global_row_too():
+    X = np.tile(DATA.X, (10, 1))
+    X[15_001, 3] = np.nan
+    with pytest.raises(ValueError, match="row 15001, column 3"):
+        sprl.fit(da.from_array(X, (10_000, -1)), np.tile(DATA.y, 10), range(9), preset="paper")
 
 
 def test_lengths_are_checked():

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import sprl
-from sprl._calibration.held_out import held_out_scores
+from sprl._calibration.held_out import HeldOut
 from sprl._engine import Engine, Run
 from sprl._problem import read_problem
 from sprl.datasets import corrupt, make_classification
@@ -233,7 +233,7 @@ def test_held_out_scores_approximate_leaving_each_row_out():
     solver = engine.solver(run)
     solver.solve(np.ones(120), run.penalty())
     seen = engine.design.scores(solver.coefs)[:30, 0]
-    approximate = held_out_scores(engine, run, np.ones(120))[0][:30, 0]
+    approximate = HeldOut(engine).scores(run, np.ones(120))[0][:30, 0]
     fits = (LogisticRegression(C=1 / 6).fit(np.delete(X, i, 0), np.delete(y, i)) for i in range(30))
     exact = np.array([fit.decision_function(X[i : i + 1])[0] for i, fit in enumerate(fits)])
     assert np.abs(approximate - exact).mean() < 0.15 * np.abs(seen - exact).mean()

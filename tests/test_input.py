@@ -289,6 +289,16 @@ def test_predict_checks_its_input(new, message):
         model.predict(new)
 
 
+@pytest.mark.parametrize("row", [1, 9001])
+@pytest.mark.parametrize(
+    "options", [{}, {"preset": "paper"}, {"preset": "paper", "lambda_max": np.inf}]
+)
+def test_a_bad_cell_is_found_in_a_long_table(options, row):
+    long = spoilt(np.tile(X, (100, 1)), (row, 2), np.nan)
+    with pytest.raises(ValueError, match=f"row {row}, column 2"):
+        sprl.fit(long, np.tile(AMOUNTS, 100), range(9), **options)
+
+
 def test_predict_takes_one_row_or_none(tidy, tidy_classes):
     assert_allclose(tidy.predict(X[7:8]), X[7:8] @ tidy.coef + tidy.intercept)
     assert tidy.predict(X[:0]).shape == (0,)

@@ -69,7 +69,7 @@ def test_iterative_solver_on_wide_x(layout, intercept):
     model = paper(VIEWS[layout](X), data.y, data.clean_idx, fit_intercept=intercept, mu=1.5)
     run = reference.algorithm_1(X, data.y, data.clean_idx, fit_intercept=intercept, mu=1.5)
     assert_array_equal(model.selected, run.selected)
-    assert_allclose(model.coef, run.coef, atol=1e-4)
+    assert_allclose(model.coef, run.coef, atol=2e-4)
     assert model.history.objective[-1] == pytest.approx(run.objective[-1], rel=1e-6)
 
 

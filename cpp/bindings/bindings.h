@@ -21,6 +21,7 @@ auto bind_class(py::module_& module, const char* name) {
 
 // Python's tables have one column a score; the core's are padded.
 inline Table padded(const Eigen::Ref<const Table>& table) {
+  if (table.cols() == padded_width(table.cols())) return table;
   Table wide = Table::Zero(table.rows(), padded_width(table.cols()));
   wide.leftCols(table.cols()) = table;
   return wide;

@@ -7,6 +7,31 @@
 #include "sprl/loss/squared.h"
 
 namespace sprl::bindings {
+namespace {
+
+// Each row's value, and with `derivatives` its slopes and curvature.
+std::tuple<Vector, Table, Vector> apply(const SmoothLoss& loss,
+                                        const Eigen::Ref<const Table>& scores, int n_threads,
+                                        bool derivatives) {
+  const Index n = scores.rows(), n_scores = scores.cols();
+  require(n == loss.n_rows() && n_scores == loss.n_scores(), "scores needs a line for each label");
+  Table slopes(derivatives * n, n_scores);
+  Vector values(n), curvatures(derivatives * n);
+  Workers workers(n_threads, raise_pending_signal);
+  workers.parallel_for(n, 256, workers.shards_for(10.0 * n * n_scores),
+                       [&](int, Index at, Index size) {
+                         const Table wide = padded(scores.middleRows(at, size));
+                         if (!derivatives)
+                           return loss.values(Rows(at, size), wide.data(), &values[at]);
+                         Table wide_slopes(size, wide.cols());
+                         loss.differentiate(Rows(at, size), wide.data(), &values[at],
+                                            wide_slopes.data(), &curvatures[at]);
+                         slopes.middleRows(at, size) = wide_slopes.leftCols(n_scores);
+                       });
+  return {std::move(values), std::move(slopes), std::move(curvatures)};
+}
+
+}  // namespace
 
 void register_losses(py::module_& module) {
   bind_class<ProbabilityLoss>(module, "ProbabilityLoss");
@@ -25,22 +50,17 @@ void register_losses(py::module_& module) {
 
   bind_class<SmoothLoss>(module, "Loss")
       .def(
-          "differentiate",
-          [](const SmoothLoss& self, const Eigen::Ref<const Table>& scores) {
-            const Index n = scores.rows();
-            require(n == self.n_rows() && scores.cols() == self.n_scores(),
-                    "scores needs a line for each label");
-            const Table wide = padded(scores);
-            Table slopes(n, wide.cols());
-            Vector values(n), curvatures(n);
-            for (Index at = 0; at < n; at += 256) {
-              self.differentiate(Rows(at, std::min<Index>(256, n - at)), &wide(at, 0), &values[at],
-                                 &slopes(at, 0), &curvatures[at]);
-            }
-            return std::tuple(std::move(values), unpadded(std::move(slopes), scores.cols()),
-                              std::move(curvatures));
+          "values",
+          [](const SmoothLoss& self, const Eigen::Ref<const Table>& scores, int n_threads) {
+            return std::get<0>(apply(self, scores, n_threads, false));
           },
-          "scores"_a, WithoutGil());
+          "scores"_a, "n_threads"_a = 1, WithoutGil())
+      .def(
+          "differentiate",
+          [](const SmoothLoss& self, const Eigen::Ref<const Table>& scores, int n_threads) {
+            return apply(self, scores, n_threads, true);
+          },
+          "scores"_a, "n_threads"_a = 1, WithoutGil());
   bind_class<SquaredLoss, SmoothLoss>(module, "SquaredLoss").def(py::init<Vector>(), "y"_a);
   bind_class<HingeLoss, SmoothLoss>(module, "HingeLoss")
       .def(py::init<Labels, Index, double>(), "labels"_a, "n_classes"_a, "rounding"_a = 0);

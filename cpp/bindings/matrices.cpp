@@ -84,10 +84,10 @@ void register_matrices(py::module_& module) {
            WithoutGil())
       .def(
           "measure",
-          [](const Design& self, const Eigen::Ref<const Vector>& row_weights) {
-            return self.measure(row_weights).table();
+          [](const Design& self, const VectorView& weights, const RowArray& rows) {
+            return self.measure(checked_rows(self, rows), weights).table();
           },
-          "row_weights"_a, WithoutGil())
+          "weights"_a, "rows"_a = py::none(), WithoutGil())
       .def(
           "scale",
           [](Design& self, const Table& sums, double total_weight, bool standardize) {

@@ -18,7 +18,7 @@ void register_normal_matrix(py::module_& module) {
            "design"_a, py::keep_alive<1, 2>())
       .def_property("sums", &NormalMatrix::sums, &NormalMatrix::set_sums)
       .def(
-          "reweight", [](NormalMatrix& self, const Vector& weights) { self.reweight(weights); },
+          "reweight", [](NormalMatrix& self, const VectorView& weights) { self.reweight(weights); },
           "weights"_a, WithoutGil())
       .def("degrees_of_freedom", &NormalMatrix::degrees_of_freedom, WithoutGil())
       .def("factor", &NormalMatrix::factor, "ridge"_a, WithoutGil())
@@ -89,7 +89,7 @@ void register_solvers(py::module_& module) {
   bind_solver<RidgeSolver, SquaredLoss>(module, "RidgeSolver")
       .def(
           "residual_sums",
-          [](RidgeSolver& self, const Vector& row_weights) {
+          [](RidgeSolver& self, const VectorView& row_weights) {
             const ValueAndSlope& sums = self.residual_sums(row_weights);
             return std::tuple(sums.value, sums.slope);
           },
@@ -98,12 +98,11 @@ void register_solvers(py::module_& module) {
       .def("set_loss", &SmoothSolver::set_loss, "loss"_a)
       .def(
           "evaluate",
-          [](SmoothSolver& self, const Vector& row_weights, const Table& w) {
+          [](SmoothSolver& self, const VectorView& row_weights, const Table& w) {
             const LossSums sums = self.evaluate(nonzero_rows(row_weights), row_weights, padded(w));
             return SumsTuple(sums.loss.value, unpadded(sums.loss.slope, w.cols()), sums.curvature);
           },
-          "row_weights"_a, "w"_a, WithoutGil())
-      .def_readonly("n_evaluations", &SmoothSolver::n_evaluations);
+          "row_weights"_a, "w"_a, WithoutGil());
 }
 
 }  // namespace sprl::bindings

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from sprl._blas import single_threaded
 from sprl._calibration import classification, regression
-from sprl._calibration.plan import Part, Plan
+from sprl._calibration.plan import Plan
 from sprl._calibration.row_space import compress
 from sprl._engine import Engine, Outcome, Run
 from sprl._input.features import read_features
@@ -60,6 +61,7 @@ def draw_pilot(targets: Targets, rates: Floats, seed: int | list[int]) -> Positi
     return np.flatnonzero(drawn & (targets.weights > 0))
 
 
+@single_threaded()
 def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     """The plan for the engine's own rows."""
     options, design = engine.options, engine.design
@@ -94,21 +96,37 @@ def _calibrate_in_row_space(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     return replace(plan, units=engine.units, weights=weights, parts=[replace(main, run=run)])
 
 
-def scale_up(plan: Plan, execute: Callable[[Run], Outcome], given: Options, growth: float) -> Plan:
-    """Repeat a pilot's runs on all rows, `growth` times as many, and put them into its blend."""
-    weights = plan.weights
-    parts: list[Part] = []
-    for part in plan.parts:
-        if parts and np.abs(part.share).max() < LEAST_SHARE:
-            continue
-        run = part.run
-        if given.tol is None:  # J grows with the rows
-            run = replace(run, options=replace(run.options, tol=(run.options.tol or 0) * growth))
-        if not parts and run.gate is None and given.lambda_max is given.lambda_init is None:
-            # The pilot has already paced its way up to the cap.
-            at_cap = replace(run.options, lambda_init=min(run.options.lambda_max or 1, 1e300))
-            run = replace(run, options=at_cap, start=part.outcome.weights)
-        outcome = execute(run)
-        weights = weights + (outcome.weights - part.outcome.weights) @ part.share
-        parts.append(Part(run, outcome, part.share))
+def scale_up(
+    plan: Plan,
+    execute: Callable[[Run], Outcome],
+    recalibrate: Callable[[Floats, Floats | None], Floats],
+    given: Options,
+    growth: float,
+) -> Plan:
+    """Repeat a pilot's runs on all rows, `growth` times as many, and put them into its blend.
+
+    `recalibrate` is `classification.recalibrated` on the pilot's rows.
+    """
+    main, *others = plan.parts
+    run, options = main.run, main.run.options
+    rescaled = run.gate is not None and options.loss != "hinge"
+    if plan.prelude is not None:
+        finer = replace(plan.prelude, tolerance=plan.prelude.tolerance * min(1, 10 / growth))
+        start = recalibrate(execute(finer).weights, finer.transition)
+        run = replace(run, start=start, anchor=start if run.anchor is run.start else run.anchor)
+    elif given.lambda_max is given.lambda_init is None:  # the pilot has paced its way to the cap
+        options = replace(options, lambda_init=min(options.lambda_max or 1, 1e300))
+        run = replace(run, start=main.outcome.weights)
+    # J grows with the rows. So must the penalty of a gated run, whose rows are separable.
+    for name in ("tol", "alpha", "theta") if rescaled else ("tol",):
+        if getattr(given, name) is None:
+            options = replace(options, **{name: getattr(options, name) * growth})
+
+    weights, parts = plan.weights, []
+    main = replace(main, run=replace(run, options=options))
+    for part in [main, *(other for other in others if abs(other.share).max() > LEAST_SHARE)]:
+        outcome = execute(part.run)
+        found = recalibrate(outcome.weights, run.gate) if rescaled else outcome.weights
+        weights = weights + (found - part.outcome.weights) @ part.share
+        parts.append(replace(part, outcome=outcome))
     return replace(plan, weights=weights, parts=parts, held_out=None)

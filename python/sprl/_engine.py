@@ -18,6 +18,8 @@ from sprl._units import Units, label_origin
 from sprl.losses import Logistic, SoftmaxLoss
 
 EXACT = 1e-10
+CONJUGATE_GRADIENT_TOLERANCE = 1e-8
+SIZING_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -72,17 +74,39 @@ def compile_loss(
     return _core.SoftmaxLoss(loss._compiled(), y, n_classes, clean, for_clean, for_noisy)
 
 
-def surprises(scores: Floats, targets: Targets, transition: Floats | None) -> Floats:
+def surprises(
+    scores: Floats, targets: Targets, transition: Floats | None, n_threads: int = 1
+) -> Floats:
     """-log P(label | x), where noisy rows' labels pass through `transition`."""
     loss = compile_loss(Logistic(), targets.y, targets.n_classes, targets.clean, True, transition)
-    return loss.differentiate(scores)[0]
+    return loss.values(scores, n_threads)
 
 
-def doubts(scores: Floats, targets: Targets, transition: Floats) -> Floats:
+def doubts(scores: Floats, targets: Targets, transition: Floats, n_threads: int = 1) -> Floats:
     """-log P(the label is right | x, label), by Bayes' rule. Meaningless on clean rows."""
-    kept = np.log(np.maximum(transition.diagonal(), 1e-100))[targets.y]
-    plain, corrected = surprises(scores, targets, None), surprises(scores, targets, transition)
-    return np.maximum(plain - kept - corrected, 0)
+    doubt = surprises(scores, targets, None, n_threads)
+    doubt -= surprises(scores, targets, transition, n_threads)
+    doubt -= np.log(np.maximum(transition.diagonal(), 1e-100))[targets.y]
+    return np.maximum(doubt, 0, out=doubt)
+
+
+def measure(
+    design: _core.Design, targets: Targets, options: Options, has_clean_rows: bool
+) -> tuple[Floats, float]:
+    """The columns' sums, and the weight behind them. The cells that this reads are checked.
+
+    Where only the screen needs the columns' sizes, a sample serves and saves a pass. The screen
+    then checks the other cells, as it first reads them.
+    """
+    weights, n_rows = targets.weights, len(targets.weights)
+    screened = (
+        options.preset and options.loss == "squared" and not options.unpaced and has_clean_rows
+    )
+    if not screened or options.refit or options.standardize or n_rows < 4 * SIZING_ROWS:
+        return design.measure(weights), float(weights.sum())
+    sample = np.arange(0, n_rows, n_rows // SIZING_ROWS + 1)
+    rows = np.union1d(sample, np.flatnonzero(targets.clean))
+    return design.measure(np.ones(len(rows)), rows), len(rows)
 
 
 class Engine:
@@ -92,12 +116,14 @@ class Engine:
         self, features: Features, targets: Targets, options: Options, units: Units | None = None
     ) -> None:
         self.features, self.targets, self.options = features, targets, options
-        self.design = design = _core.Design(features.matrix, options.n_threads or 1)
+        self.n_threads = options.n_threads or 1
+        self.design = design = _core.Design(features.matrix, self.n_threads)
         if units is None:
             intercept, standardize = bool(options.fit_intercept), bool(options.standardize)
             with features.naming_cells():
                 design.choose_pivots(targets.weights, intercept, standardize)
-                design.scale(design.measure(targets.weights), targets.weights.sum(), standardize)
+                has_clean_rows = bool(targets.weights[targets.clean].any())
+                design.scale(*measure(design, targets, options, has_clean_rows), standardize)
             units = Units.of(design, label_origin(targets, intercept))
         self.adopt(units)
         self.y = targets.y - units.origin if units.origin else targets.y
@@ -133,6 +159,8 @@ class Engine:
         elif isinstance(solver, _core.SmoothSolver):
             solver.set_loss(self.loss(run))
         solver.tolerance = run.tolerance
+        if run.options.loss == "squared" and run.options.alpha:
+            solver.tolerance = max(run.tolerance, CONJUGATE_GRADIENT_TOLERANCE)
         if run.start is not None and not np.array_equal(run.start, solver.coefs):
             solver.coefs = run.start
         return solver
@@ -141,25 +169,27 @@ class Engine:
         self, run: Run, solver: _core.Solver, held_out: Floats | None = None
     ) -> _core.LinearModel:
         """The run's model under the loop. `held_out` may improve on the start's own scores."""
-        offsets = np.empty(0)
+        offsets: Floats = np.empty(0)
         if run.gate is not None:
             assert run.start is not None
             scores = self.design.scores(run.start)
-            doubt = doubts(scores if held_out is None else held_out, self.targets, run.gate)
-            offsets = doubt - self.loss(run).differentiate(scores)[0]
+            judged = scores if held_out is None else held_out
+            offsets = doubts(judged, self.targets, run.gate, self.n_threads)
+            offsets -= self.loss(run).values(scores, self.n_threads)
         targets = self.targets
-        return _core.LinearModel(solver, targets.clean, targets.weights, run.penalty(), offsets)
+        barred = targets.weights == 0 if run.options.unpaced else targets.missing
+        return _core.LinearModel(
+            solver, targets.clean, barred, targets.weights, run.penalty(), offsets
+        )
 
     def run(self, run: Run, tick: Tick, held_out: Floats | None = None) -> Outcome:
         solver = self.solver(run)
         model = self.mask(run, solver, held_out)
         if run.start is None:
             model.start_from_clean_rows()
-        history, converged = pace(model, run.options, tick)
-        return Outcome(solver.coefs, self.selected(model), history, converged)
-
-    def selected(self, model: _core.LinearModel) -> Flags:
-        return model.selected & (self.targets.clean | (self.targets.weights > 0))
+        with self.features.naming_cells():
+            history, converged = pace(model, run.options, tick)
+        return Outcome(solver.coefs, model.selected, history, converged)
 
     def rows(self, positions: Positions) -> Any:
         """A few rows in working units: an array, or CSR if X is sparse and wider than they are."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sprl import _defaults
 from sprl._audit import Audit
+from sprl._calibration import classification
 from sprl._calibration.class_noise import ClassNoise
 from sprl._calibration.number_noise import NumberNoise
 from sprl._calibration.plan import Noise, Part, Plan, without_anchor
@@ -61,7 +63,8 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
         plan = replace(plan, dropped=rows[plan.dropped])
         engine.adopt(plan.units)
         engine.targets = targets.doubting(plan.dropped)
-        plan = _defaults.scale_up(plan, execute, options, counts.sum() / len(rows))
+        recalibrate = partial(classification.recalibrated, pilot, priors)
+        plan = _defaults.scale_up(plan, execute, recalibrate, options, counts.sum() / len(rows))
 
     targets, origin = targets.doubting(plan.dropped), problem.origin
     scores = plan.held_out
@@ -127,7 +130,7 @@ def judge(noise: Noise, run: Run, scores: Floats, targets: Targets) -> Audit:
         options.correction,
         run.transition,
     )
-    return replace(audit, losses=loss.differentiate(scores)[0])
+    return replace(audit, losses=loss.values(scores))
 
 
 def assemble(

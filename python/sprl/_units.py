@@ -35,7 +35,8 @@ class Units:
 
     def to_user(self, weights: Floats) -> Floats:
         coef = weights[:-1] * self.gain[:, None]
-        return np.vstack([coef, weights[-1] + self.origin - self.shift @ coef])
+        offset = np.einsum("j,jk", self.shift, coef)  # a BLAS product would wake its threads
+        return np.vstack([coef, weights[-1] + self.origin - offset])
 
     def from_user(self, weights: Floats) -> Floats:
         gain, coef = self.gain[:, None], weights[:-1]

@@ -18,11 +18,13 @@ struct Strip {
   double* c;
   Index c_stride;
   double sign;
+  const std::function<void()>& between_tiles;
 };
 
 // One tile of C, summed in registers.
 template <int kRows, int kPackets>
 void add_tile(const Strip& s, Index row) {
+  if (s.between_tiles) s.between_tiles();
   Packet sums[kRows][kPackets];
   for (auto& line : sums) {
     for (Packet& sum : line) sum = simd::pset1<Packet>(0);
@@ -57,7 +59,8 @@ void add_strip(const Strip& strip, Index row, Index rows) {
 }  // namespace
 
 void add_product(Index rows, Index cols, Index depth, Strided a, const double* b, Index b_stride,
-                 double* c, Index c_stride, double sign, Part part) {
+                 double* c, Index c_stride, double sign, Part part,
+                 const std::function<void()>& between_tiles) {
   if (depth == 0) return;
   const Index n_blocks = (depth + kDepthBlock - 1) / kDepthBlock;
   const Index block = (depth + n_blocks - 1) / n_blocks;
@@ -69,7 +72,8 @@ void add_product(Index rows, Index cols, Index depth, Strided a, const double* b
                         b_stride,
                         c + col,
                         c_stride,
-                        sign};
+                        sign,
+                        between_tiles};
       const Index first_row = part == Part::kLowerTriangle ? col : 0;
       if (cols - col >= 3 * kLanes) {
         add_strip<4, 3>(strip, first_row, rows);

@@ -11,6 +11,7 @@ using Index = Eigen::Index;
 using Vector = Eigen::VectorXd;
 using Table = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
+using VectorView = Eigen::Ref<const Vector>;
 using Labels = Eigen::VectorXi;
 using RowList = std::vector<Index>;
 
@@ -54,7 +55,7 @@ class Rows {
   Index size_ = 0;
 };
 
-inline RowList nonzero_rows(const Vector& values) {
+inline RowList nonzero_rows(const VectorView& values) {
   RowList rows(values.size());
   Index count = 0;
   for (Index i = 0; i < values.size(); ++i) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Index kChunk = 256;
 constexpr int kMostSteps = 60;
-constexpr double kLeastGain = 0.01;  // in log-likelihood
+constexpr double kLeastGain = 0.0025;  // in log-likelihood, for each entry of T
 
 class NegativeLogPosterior final : public Objective {
  public:
@@ -52,7 +52,7 @@ class NegativeLogPosterior final : public Objective {
     return value;
   }
 
-  double accept(double) override { return kLeastGain; }
+  double accept(double) override { return kLeastGain * c_ * c_; }
   Table precondition(const Table& slope) const override { return slope.cwiseProduct(steps_); }
 
  private:

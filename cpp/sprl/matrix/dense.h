@@ -24,6 +24,17 @@ class DenseBlock final : public Block {
   DenseBlock(DenseData<Scalar> x, Index n_features, Index capacity, const Coordinates& coordinates)
       : Block(n_features, capacity, coordinates), x_(x), buffer_(n_features) {}
 
+  void look_ahead() override {
+    for (int line = 0; line < 14 && by_rows() && fetched_rows_ < upcoming_.size(); ++line) {
+      Eigen::internal::prefetch(x_.data + upcoming_[fetched_rows_] * x_.row_step + fetched_cells_);
+      fetched_cells_ += 64 / sizeof(Scalar);
+      if (fetched_cells_ >= n_features_) {
+        fetched_cells_ = 0;
+        ++fetched_rows_;
+      }
+    }
+  }
+
   void scores(const Coefs& w, double* out) override {
     const Index size = rows_.size(), width = w.cols(), p = n_features_;
     if (width > 1) {
@@ -195,6 +206,8 @@ class DenseMatrix final : public Matrix {
   std::unique_ptr<Block> block(Index capacity, const Coordinates& coordinates) const override {
     return std::make_unique<DenseBlock<Scalar>>(x_, n_features, capacity, coordinates);
   }
+
+  bool by_rows() const override { return x_.column_step == 1; }
 
   void check_row(Index row, double limit) const override {
     for (Index j = 0; j < n_features; ++j) {

@@ -14,7 +14,7 @@ constexpr Index kMostGramFeatures = 2048;
 Index choose_block_rows(const Matrix& x) {
   const Index p = x.n_features + 1;
   if (p > kMostGramFeatures + 1) return x.sparse ? 256 : std::max<Index>(4, (1 << 18) / p);
-  return std::clamp<Index>((1 << 15) / p / 8 * 8, 96, 384);  // a panel fits the second-level cache
+  return std::clamp<Index>((1 << 14) / p / 8 * 8, 96, 384);  // with the next, it fits in cache
 }
 
 }  // namespace
@@ -27,8 +27,7 @@ Design::Design(std::shared_ptr<const Matrix> x, std::unique_ptr<Workers> workers
                    Vector::Ones(x_->n_features)},
       block_rows_(choose_block_rows(*x_)) {}
 
-void Design::choose_pivots(const Eigen::Ref<const Vector>& row_weights, bool intercept,
-                           bool standardize) {
+void Design::choose_pivots(const VectorView& row_weights, bool intercept, bool standardize) {
   require(row_weights.size() == n_rows() && row_weights.any(),
           "each row needs a weight, not all 0");
   coordinates_.constant = intercept;
@@ -51,12 +50,11 @@ void Design::choose_pivots(const Eigen::Ref<const Vector>& row_weights, bool int
   }
 }
 
-ColumnSums Design::measure(const Eigen::Ref<const Vector>& row_weights) const {
-  require(row_weights.size() == n_rows(), "each row needs a weight");
-  const ColumnSums sums = sum(all_rows(), 2, ColumnSums::zero(n_features()),
-                              [&](ColumnSums& own, Block& block, Index first) {
-                                own.add(block, row_weights.data() + first);
-                              });
+ColumnSums Design::measure(Rows rows, const VectorView& weights) const {
+  require(weights.size() == rows.size(), "each row needs a weight");
+  const ColumnSums sums = sum(
+      rows, 2, ColumnSums::zero(n_features()),
+      [&](ColumnSums& own, Block& block, Index first) { own.add(block, weights.data() + first); });
   if (!sums.second.allFinite()) {
     find_bad_cell();
     require(false, "X has a column whose values span too many orders of magnitude to square");

@@ -18,9 +18,9 @@ class Design {
   //
   // 1. A typical value and size for each column, from a few rows. Squaring x - median keeps the
   //    digits of a column with a large mean, and leaves a constant column exactly zero.
-  void choose_pivots(const Eigen::Ref<const Vector>& row_weights, bool intercept, bool standardize);
-  // 2. The columns' weighted sums. This checks every cell.
-  ColumnSums measure(const Eigen::Ref<const Vector>& row_weights) const;
+  void choose_pivots(const VectorView& row_weights, bool intercept, bool standardize);
+  // 2. The columns' weighted sums over `rows`. This checks every cell in them.
+  ColumnSums measure(Rows rows, const VectorView& weights) const;
   // 3. With `standardize`, unit variance (unit mean square, if no intercept absorbs the mean).
   void scale(const ColumnSums& sums, double total_weight, bool standardize);
 
@@ -35,6 +35,9 @@ class Design {
 
   // Whether solvers keep a p x p matrix. A block of a larger X has to follow the whole.
   bool uses_gram;
+
+  // Beyond this share of a range of rows, reading all of them is quicker than picking.
+  double most_picked() const { return x_->by_rows() ? 0.9 : 0.3; }
 
   Index block_rows() const { return block_rows_; }
   std::unique_ptr<Block> block() const { return x_->block(block_rows_, coordinates_); }
@@ -56,7 +59,9 @@ class Design {
     workers_->parallel_for(rows.size(), chunk, n_shards, [&](int index, Index begin, Index size) {
       Shard& shard = shards[index];
       if (!shard.block) shard.block = block();
-      shard.block->load(rows.slice(begin, size));
+      const Index next = std::min(begin + n_shards * chunk, rows.size());
+      shard.block->load(rows.slice(begin, size),
+                        rows.slice(next, std::min(chunk, rows.size() - next)));
       body(shard.sum, *shard.block, begin);
     });
     for (int shard = 1; shard < n_shards; ++shard) shards[0].sum += shards[shard].sum;

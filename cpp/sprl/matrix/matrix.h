@@ -24,9 +24,11 @@ class Block {
       : n_features_(n_features), capacity_(capacity), coordinates_(coordinates) {}
   virtual ~Block() = default;
 
-  // At most `capacity` rows.
-  void load(Rows rows) {
+  // At most `capacity` rows. `upcoming` are those of the next load, if they are known.
+  void load(Rows rows, Rows upcoming = {}) {
     rows_ = rows;
+    upcoming_ = upcoming;
+    fetched_rows_ = fetched_cells_ = 0;
     squared_ = gathered_ = false;
   }
   const Rows& rows() const { return rows_; }
@@ -39,6 +41,9 @@ class Block {
 
   // A hint that `row` will be loaded soon.
   virtual void prefetch(Index /*row*/) const {}
+
+  // Starts to fetch a little more of the upcoming rows. Call it often during long arithmetic.
+  virtual void look_ahead() {}
 
   // out = Z w
   virtual void scores(const Coefs& w, double* out) = 0;
@@ -70,6 +75,9 @@ class Block {
   const Index capacity_;
   const Coordinates& coordinates_;
   Rows rows_;
+  Rows upcoming_;
+  Index fetched_rows_ = 0;
+  Index fetched_cells_ = 0;
   bool squared_ = false;
   bool gathered_ = false;
 
@@ -85,6 +93,9 @@ class Matrix {
   virtual ~Matrix() = default;
 
   virtual std::unique_ptr<Block> block(Index capacity, const Coordinates& coordinates) const = 0;
+
+  // Whether each row lies together in memory.
+  virtual bool by_rows() const { return true; }
 
   // Whether some cell is stored twice. Only `scores` and `accumulate`, unsquared, allow that.
   virtual bool has_duplicates() const { return false; }

@@ -16,10 +16,11 @@ struct alignas(64) LinearModel::Tally {
   double offset_added = 0;
 };
 
-LinearModel::LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty,
-                         Vector offsets)
+LinearModel::LinearModel(Solver& solver, Flags clean, Flags barred, Vector sample_weights,
+                         Penalty penalty, Vector offsets)
     : solver_(solver),
       clean_(std::move(clean)),
+      barred_(std::move(barred)),
       sample_weights_(std::move(sample_weights)),
       offsets_(std::move(offsets)),
       penalty_(std::move(penalty)),
@@ -38,24 +39,26 @@ void LinearModel::start_from_clean_rows() {
 }
 
 void LinearModel::set_selected(Index row, bool selected, Tally& tally) {
-  const Index change = (selected || clean_[row]) - selected_[row];
-  selected_[row] = selected_[row] + change;
+  const Index change = ((selected && !barred_[row]) || clean_[row]) - selected_[row];
+  if (change == 0) return;
+  selected_[row] = change > 0;
   row_weights_[row] = selected_[row] * sample_weights_[row];
-  tally.n_changed += change != 0;
+  ++tally.n_changed;
   tally.n_added += change;
   tally.weight_added += change * sample_weights_[row];
   if (offsets_.size() > 0) tally.offset_added += change * sample_weights_[row] * offsets_[row];
 }
 
-void LinearModel::decide(Block& block, double threshold, Tally& tally) {
+void LinearModel::decide(Block& block, double threshold, bool first_sight, Tally& tally) {
   const Rows& rows = block.rows();
   Table scores(rows.size(), solver_.coefs().cols());
   Vector losses(rows.size());
   block.scores(solver_.coefs(), scores.data());
   solver_.loss().values(rows, scores.data(), losses.data());
+  if (screen_ && first_sight) screen_->measure(block);
   Tally own = tally;
   for (Index i = 0; i < rows.size(); ++i) {
-    if (screen_) screen_->record(rows[i], losses[i]);
+    if (screen_) screen_->record(rows[i], losses[i], losses[i] < threshold);
     if (offsets_.size() > 0) losses[i] += offsets_[rows[i]];
     set_selected(rows[i], losses[i] < threshold, own);
   }
@@ -67,7 +70,6 @@ Index LinearModel::select(double threshold) {
   const Index n = design.n_rows();
   const bool unpaced = std::isinf(threshold);
   const bool screening = !unpaced && screen_ && screen_->move_to(solver_.coefs());
-  const double radius = std::sqrt(threshold);
 
   Workers& workers = design.workers();
   const int n_shards = workers.shards_for(n * design.row_length());
@@ -78,17 +80,16 @@ Index LinearModel::select(double threshold) {
       for (Index row = first; row < first + size; ++row) set_selected(row, true, tallies[shard]);
       return;
     }
-    Index doubtful[kScanChunk], n_doubtful = 0;
-    for (Index row = first; screening && row < first + size; ++row) {
-      doubtful[n_doubtful] = row;
-      n_doubtful += screen_->in_doubt(row, radius, selected_[row]);
+    Index doubtful[kScanChunk];
+    Rows rows(first, size);
+    if (screening) {
+      const Index count = screen_->find_doubtful(first, size, threshold, doubtful);
+      if (count < design.most_picked() * size) rows = Rows(doubtful, count);
     }
-    const Rows rows = screening ? Rows(doubtful, n_doubtful) : Rows(first, size);
-    const auto block = design.block();
+    const auto block = rows.size() > 0 ? design.block() : nullptr;
     for (Index at = 0; at < rows.size(); at += design.block_rows()) {
       block->load(rows.slice(at, std::min(design.block_rows(), rows.size() - at)));
-      decide(*block, threshold, tallies[shard]);
-      if (screen_ && !screening) screen_->measure(*block);
+      decide(*block, threshold, !screening, tallies[shard]);
     }
   });
   for (const Tally& tally : tallies) {

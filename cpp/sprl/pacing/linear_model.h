@@ -11,9 +11,10 @@ namespace sprl {
 // A linear model under the loop: the mask v, and a solver for w.
 class LinearModel final : public PacedModel {
  public:
-  // Starts at the solver's w, with only the clean rows in use. `offsets`, unless empty, are added
-  // to the noisy rows' losses, in the mask and in J alike.
-  LinearModel(Solver& solver, Flags clean, Vector sample_weights, Penalty penalty, Vector offsets);
+  // Starts at the solver's w, with only the clean rows in use. `barred` rows are never selected.
+  // `offsets`, unless empty, are added to the noisy rows' losses, in the mask and in J alike.
+  LinearModel(Solver& solver, Flags clean, Flags barred, Vector sample_weights, Penalty penalty,
+              Vector offsets);
 
   // Moves w to the fit of the clean rows, and anchors it there unless an anchor was given. With
   // neither clean rows nor an anchor, starts from the fit of all rows and has no anchor.
@@ -30,11 +31,12 @@ class LinearModel final : public PacedModel {
 
  private:
   struct Tally;
-  void decide(Block& block, double threshold, Tally& tally);
+  void decide(Block& block, double threshold, bool first_sight, Tally& tally);
   void set_selected(Index row, bool selected, Tally& tally);
 
   Solver& solver_;
   const Flags clean_;
+  const Flags barred_;
   const Vector sample_weights_;
   const Vector offsets_;
   Penalty penalty_;

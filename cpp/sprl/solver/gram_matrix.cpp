@@ -77,7 +77,7 @@ ValueAndSlope GramMatrix::add_rows(Rows rows, const double* changes, const Value
         if (!share.first && share.sums.size() == 0) share.sums.setZero(sums_.size());
         add_product(size, stride, count, {z.data(), 1, z.cols()}, z.data(), z.cols(),
                     share.first ? sums_.data() : share.sums.data(), stride, sign,
-                    Part::kLowerTriangle);
+                    Part::kLowerTriangle, [&] { block.look_ahead(); });
       },
       static_cast<int>(std::min(1 + kShardBytes / (8.0 * sums_.size()), 1 + rows.size() / 32.0)));
   if (total.own.sums.size() > 0) flat(sums_) += total.own.sums;

@@ -7,7 +7,7 @@
 namespace sprl {
 namespace {
 
-constexpr double kNewtonGap = 1e-6;
+constexpr double kNewtonGap = 1e-5;
 constexpr double kDescentGap = 1e-4;
 
 }  // namespace
@@ -22,7 +22,7 @@ HingeSolver::HingeSolver(const Design& design, std::shared_ptr<const HingeLoss> 
   row_norms_ = flat(design.scores(design.all_rows(), features, true));
 }
 
-bool HingeSolver::solve(const Vector& row_weights, const Penalty& penalty) {
+bool HingeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
   require(penalty.ridge() > 0, "alpha must be positive for hinge loss, or w is not unique");
   const RowList rows = nonzero_rows(row_weights);
   const Vector caps = row_weights(rows);

@@ -10,7 +10,7 @@ class HingeSolver final : public Solver {
  public:
   HingeSolver(const Design& design, std::shared_ptr<const HingeLoss> loss);
 
-  bool solve(const Vector& row_weights, const Penalty& penalty) override;
+  bool solve(const VectorView& row_weights, const Penalty& penalty) override;
   const Loss& loss() const override { return *loss_; }
 
  private:

@@ -54,7 +54,8 @@ bool refine_by_newton(HingeProblem& problem, NormalMatrix& normal, double gap) {
   Vector slopes = Vector::Zero(problem.size());
   Coefs pull = Coefs::Zero(p + 1, 1);  // combine(slopes)
 
-  double sharpness = problem.duals.any() ? 10 : 1;
+  // A wide corner lets the duals move far, so even a warm start begins with one.
+  double sharpness = 1;
   for (int round = 0; round < kMostRounds; ++round) {
     const RoundedHinge hinge(problem, sharpness);
     for (int step = 0;; ++step) {
@@ -83,7 +84,7 @@ bool refine_by_newton(HingeProblem& problem, NormalMatrix& normal, double gap) {
       const double decrement = dot(descent, direction);
       const double move = ((slopes - problem.duals).array().square() / problem.caps.array()).sum();
       if (!(decrement > 1e-18 * problem.primal()) || step == kMostSteps) break;
-      if (step > 0 && decrement <= 1e-3 * move / sharpness) break;
+      if (step > 0 && decrement <= 0.03 * move / sharpness) break;
 
       const Vector rates = problem.signs.cwiseProduct(flat(design.scores(problem.rows, direction)));
       const double t =
@@ -95,7 +96,7 @@ bool refine_by_newton(HingeProblem& problem, NormalMatrix& normal, double gap) {
     }
     problem.duals = slopes;
     if (problem.gap_is_within(gap)) return true;
-    sharpness = std::min(4 * sharpness, kMostSharpness);
+    sharpness = std::min(2 * sharpness, kMostSharpness);
   }
   return false;
 }

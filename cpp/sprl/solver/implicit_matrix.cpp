@@ -4,6 +4,7 @@ namespace sprl {
 namespace {
 
 constexpr int kMostIterations = 5000;
+constexpr double kDiagonalShare = 0.1;
 
 }  // namespace
 
@@ -22,16 +23,17 @@ ValueAndSlope ImplicitMatrix::add_rows(Rows rows, const double* changes, const V
 Vector ImplicitMatrix::variances(Rows rows) const {
   // sum_j (z_j - mean_j)^2 / diagonal_j, expanded so that sparse rows stay sparse.
   const Index p = design_.n_features();
+  const Vector inverse = (centred_diagonal_.array() + ridge_).max(1e-100).inverse();
   Coefs squares(p + 1, 1), products(p + 1, 1);
-  squares << inverse_diagonal_, total_ > 0 ? 1 / total_ : 0;
-  products << -2 * mean_.cwiseProduct(inverse_diagonal_), mean_.cwiseAbs2().dot(inverse_diagonal_);
+  squares << inverse, total_ > 0 ? 1 / total_ : 0;
+  products << -2 * mean_.cwiseProduct(inverse), mean_.cwiseAbs2().dot(inverse);
   return flat(design_.scores(rows, squares, true)) + flat(design_.scores(rows, products));
 }
 
 // Mean field: the columns act as if uncorrelated, on the share 1 - df / n of the rows that the
 // other columns leave free.
 double ImplicitMatrix::degrees_of_freedom() const {
-  const Eigen::ArrayXd sizes = (inverse_diagonal_.array().inverse() - ridge_).max(0.0);
+  const auto sizes = centred_diagonal_.array();
   double low = 0, high = static_cast<double>(std::min(n_active_, design_.n_features()));
   for (int halving = 0; halving < 14 && ridge_ > 0 && high > 0; ++halving) {
     const double guess = (low + high) / 2, free = 1 - guess / n_active_;
@@ -42,19 +44,21 @@ double ImplicitMatrix::degrees_of_freedom() const {
 
 void ImplicitMatrix::factor_centred() {
   const Index p = design_.n_features();
-  const Vector centred = (diagonal().head(p) - total_ * mean_.cwiseAbs2()).cwiseMax(0.0);
+  const Vector& centred = centred_diagonal_ =
+      (diagonal().head(p) - total_ * mean_.cwiseAbs2()).cwiseMax(0.0);
   if (ridge_ > 0) {
-    inverse_diagonal_ = (centred.array() + ridge_).inverse();
+    // The ridge alone is a large cluster of eigenvalues, which the full diagonal would spread.
+    preconditioner_ = (kDiagonalShare * centred.array() + ridge_).inverse();
   } else {  // Only equal entries lead conjugate gradients to the solution of least norm.
-    inverse_diagonal_.setConstant(p, centred.sum() > 0 ? p / centred.sum() : 0);
+    preconditioner_.setConstant(p, centred.sum() > 0 ? p / centred.sum() : 0);
   }
 }
 
 void ImplicitMatrix::apply_centred_inverse(Eigen::Ref<Table> v) const {
   if (v.cols() == 1) {
-    Eigen::Map<Vector>(v.data(), v.rows()).array() *= inverse_diagonal_.array();
+    Eigen::Map<Vector>(v.data(), v.rows()).array() *= preconditioner_.array();
   } else {
-    v.array().colwise() *= inverse_diagonal_.array();
+    v.array().colwise() *= preconditioner_.array();
   }
 }
 

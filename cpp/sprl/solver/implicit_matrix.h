@@ -27,7 +27,8 @@ class ImplicitMatrix final : public NormalMatrix {
   Coefs times(Rows active, const Coefs& v) const;
 
   ColumnSums sums_;
-  Vector inverse_diagonal_;
+  Vector centred_diagonal_;
+  Vector preconditioner_;
 };
 
 }  // namespace sprl

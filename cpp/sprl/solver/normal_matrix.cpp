@@ -33,7 +33,7 @@ std::unique_ptr<NormalMatrix> NormalMatrix::create(const Design& design) {
   return std::make_unique<ImplicitMatrix>(design);
 }
 
-NormalMatrix::Changes NormalMatrix::take_changes(const Vector& weights) {
+NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights) {
   const Index n = weights.size();
   std::vector<Changes> parts((n + kScanChunk - 1) / kScanChunk);
   Workers& workers = design_.workers();
@@ -41,7 +41,7 @@ NormalMatrix::Changes NormalMatrix::take_changes(const Vector& weights) {
     Changes part;
     for (Index run = at; run < at + size; run += kCompareRun) {
       const Index length = std::min(kCompareRun, at + size - run);
-      if (std::memcmp(&weights[run], &weights_[run], length * sizeof(double)) == 0) continue;
+      if (std::memcmp(weights.data() + run, &weights_[run], length * sizeof(double)) == 0) continue;
       for (Index row = run; row < run + length; ++row) {
         const double change = weights[row] - weights_[row];
         if (change == 0) continue;
@@ -89,7 +89,7 @@ void NormalMatrix::forget(ValueAndSlope* sum) {
   if (sum) *sum = {0, Coefs::Zero(sum->slope.rows(), 1)};
 }
 
-void NormalMatrix::reweight(const Vector& weights, ValueAndSlope* sum, const Visitor& visit) {
+void NormalMatrix::reweight(const VectorView& weights, ValueAndSlope* sum, const Visitor& visit) {
   if (n_active_ == 0) forget(sum);
   const Changes changes = take_changes(weights);
   if (changes.size() == 0) return;

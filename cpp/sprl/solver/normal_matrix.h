@@ -23,7 +23,7 @@ class NormalMatrix {
 
   // Sets D, reading only the rows whose weight changed. A caller with its own weighted sum over
   // rows keeps it current through `visit`, which sees those rows while they are in cache.
-  void reweight(const Vector& weights, ValueAndSlope* sum = nullptr, const Visitor& visit = {});
+  void reweight(const VectorView& weights, ValueAndSlope* sum = nullptr, const Visitor& visit = {});
   const Vector& weights() const { return weights_; }
   const Design& design() const { return design_; }
 
@@ -45,7 +45,8 @@ class NormalMatrix {
   // stops once rhs' precondition(rhs) <= tolerance, and reports whether it got there.
   virtual bool solve(Coefs& rhs, double tolerance, Coefs& x) const = 0;
 
-  // z' precondition(z) for each of `rows`: times its weight, a row's pull on its own score.
+  // z' inverse(A) z, or an estimate, for each of `rows`: times its weight, a row's pull on its own
+  // score.
   virtual Vector variances(Rows rows) const = 0;
 
   // The trace of the hat matrix, without the intercept's 1.
@@ -74,7 +75,7 @@ class NormalMatrix {
 
  private:
   struct Changes;
-  Changes take_changes(const Vector& weights);
+  Changes take_changes(const VectorView& weights);
   void add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit);
   void forget(ValueAndSlope* sum);
 

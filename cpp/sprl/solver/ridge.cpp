@@ -35,7 +35,7 @@ void RidgeSolver::recompute_residuals() {
   peak_loss_ = residuals_.value;
 }
 
-const ValueAndSlope& RidgeSolver::residual_sums(const Vector& row_weights) {
+const ValueAndSlope& RidgeSolver::residual_sums(const VectorView& row_weights) {
   normal_->reweight(row_weights, &residuals_,
                     [&](ValueAndSlope& sum, Block& block, const double* changes) {
                       add_residuals(sum, block, changes);
@@ -45,7 +45,7 @@ const ValueAndSlope& RidgeSolver::residual_sums(const Vector& row_weights) {
   return residuals_;
 }
 
-bool RidgeSolver::solve(const Vector& row_weights, const Penalty& penalty) {
+bool RidgeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
   residual_sums(row_weights);
   normal_->factor(penalty.ridge());
   const auto objective = [&] { return residuals_.value + penalty.value(w_); };

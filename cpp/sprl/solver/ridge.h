@@ -11,7 +11,7 @@ class RidgeSolver final : public Solver {
   RidgeSolver(const Design& design, std::shared_ptr<const SquaredLoss> loss)
       : Solver(design, 1), loss_(std::move(loss)), residuals_{0, Coefs::Zero(w_.rows(), 1)} {}
 
-  bool solve(const Vector& row_weights, const Penalty& penalty) override;
+  bool solve(const VectorView& row_weights, const Penalty& penalty) override;
   const Loss& loss() const override { return *loss_; }
   void restart(const Coefs& w) override {
     w_ = w;
@@ -19,7 +19,7 @@ class RidgeSolver final : public Solver {
   }
 
   // r' D r and Z' D r at the present w, for D = `row_weights`. Also brings `normal` up to D.
-  const ValueAndSlope& residual_sums(const Vector& row_weights);
+  const ValueAndSlope& residual_sums(const VectorView& row_weights);
 
  private:
   void add_residuals(ValueAndSlope& sum, Block& block, const double* weights) const;

@@ -2,8 +2,7 @@
 
 namespace sprl {
 
-LossSums SmoothSolver::evaluate(Rows rows, const Vector& row_weights, const Coefs& w) {
-  ++n_evaluations;
+LossSums SmoothSolver::evaluate(Rows rows, const VectorView& row_weights, const Coefs& w) {
   const Index width = w.cols();
   const LossSums zero{{0, Coefs::Zero(w.rows(), width)}};
   return design_.sum(rows, 4.0 * width, zero, [&](LossSums& sums, Block& block, Index) {
@@ -21,7 +20,7 @@ LossSums SmoothSolver::evaluate(Rows rows, const Vector& row_weights, const Coef
   });
 }
 
-bool SmoothSolver::solve(const Vector& row_weights, const Penalty& penalty) {
+bool SmoothSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
   const RowList rows = nonzero_rows(row_weights);
   normal_->reweight(row_weights);
   // A long memory pays only while it is small beside X.

@@ -10,15 +10,13 @@ class SmoothSolver final : public Solver {
   SmoothSolver(const Design& design, std::shared_ptr<const SmoothLoss> loss)
       : Solver(design, loss->n_scores()), loss_(std::move(loss)) {}
 
-  bool solve(const Vector& row_weights, const Penalty& penalty) override;
+  bool solve(const VectorView& row_weights, const Penalty& penalty) override;
   const Loss& loss() const override { return *loss_; }
 
   // The new loss must have as many scores.
   void set_loss(std::shared_ptr<const SmoothLoss> loss) { loss_ = std::move(loss); }
 
-  LossSums evaluate(Rows rows, const Vector& row_weights, const Coefs& w);
-
-  Index n_evaluations = 0;
+  LossSums evaluate(Rows rows, const VectorView& row_weights, const Coefs& w);
 
  private:
   std::shared_ptr<const SmoothLoss> loss_;

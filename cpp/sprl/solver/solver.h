@@ -46,7 +46,7 @@ class Solver {
   virtual ~Solver() = default;
 
   // Never raises the objective. Returns whether it reached its tolerance.
-  virtual bool solve(const Vector& row_weights, const Penalty& penalty) = 0;
+  virtual bool solve(const VectorView& row_weights, const Penalty& penalty) = 0;
 
   virtual const Loss& loss() const = 0;
   const Design& design() const { return design_; }

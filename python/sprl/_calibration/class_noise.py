@@ -27,6 +27,7 @@ class ClassNoise:
     transition: Floats
     mixing: Floats
     bias: Floats
+    n_threads: int = 1
     shift: float = 0.0  # of the log-odds that a label is wrong
 
     @classmethod
@@ -49,11 +50,15 @@ class ClassNoise:
         n_scores = scores.shape[1]
         fit = _Fit(scores, targets, fit_scores, intercept, n_threads)
         if transition is None:
-            noise = cls(*fit.from_nothing())
+            noise = cls(*fit.from_nothing(), n_threads)
         else:
             found = fit.from_transition(transition, fit_transition)
-            maps = found[1:] if found and fit_scores else (np.eye(n_scores), np.zeros(n_scores))
-            noise = cls(found[0] if found and fit_transition else transition, *maps)
+            mixing, bias = (
+                found[1:] if found and fit_scores else (np.eye(n_scores), np.zeros(n_scores))
+            )
+            noise = cls(
+                found[0] if found and fit_transition else transition, mixing, bias, n_threads
+            )
 
         rows, original = known_originals(targets)
         if len(rows) == 0:
@@ -70,7 +75,7 @@ class ClassNoise:
         return scores @ self.mixing + self.bias
 
     def doubts(self, scores: Floats, targets: Targets) -> Floats:
-        return doubts(self.recalibrated(scores), targets, self.transition)
+        return doubts(self.recalibrated(scores), targets, self.transition, self.n_threads)
 
     def audit(self, scores: Floats, targets: Targets) -> Audit:
         doubt = self.doubts(scores, targets)
@@ -94,7 +99,9 @@ def _sample(scores: Floats, targets: Targets) -> Positions:
     most = max(MOST_ROWS, ROWS_PER_CLASS * targets.n_classes)
     used = targets.weights > 0
     kinds = (np.flatnonzero(used & targets.clean), np.flatnonzero(used & ~targets.clean))
-    return np.concatenate([spread_out(rows, most, scores[:, 0], targets.y) for rows in kinds])
+    first = scores[:, 0]
+    order = targets.y + first / (2 + 2 * np.abs(first))  # by label, then by score
+    return np.concatenate([spread_out(rows, most, order) for rows in kinds])
 
 
 class _Fit:

@@ -76,17 +76,17 @@ def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
     table = _side_by_side(
         features, (scores[clean] - mean) / spread, np.ones((len(y), 1)) * intercept
     )
-    design = _core.Design(read_features(table).matrix, engine.options.n_threads or 1)
+    design = _core.Design(read_features(table).matrix, engine.n_threads)
     design.uses_gram = design.uses_gram and isinstance(table, np.ndarray)
     loss = compile_loss(Logistic(), y.astype(np.int32), len(seen), np.ones(len(y), bool))
     penalty = 0.25 if len(seen) == 2 else 0.5  # unit variance for each class's weights
     width = features.shape[1]
     shift = np.concatenate([centre, np.zeros(n_scores + 1)])
 
-    # A handful of rows must make a strong case for any change.
+    # Any change starts behind, and far behind if only a handful of rows speak for it.
     fits, evidence = (
         [unchanged],
-        [log_likelihoods(old).sum() + TEMPERATURE * (HANDFUL / len(y)) ** 2],
+        [log_likelihoods(old).sum() + TEMPERATURE * (1 + (HANDFUL / len(y)) ** 2)],
     )
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:

@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from sprl._blas import single_threaded
 from sprl._calibration.class_noise import KEEP_BELOW, ClassNoise
 from sprl._calibration.class_refit import refit
-from sprl._calibration.held_out import held_out_scores
+from sprl._calibration.held_out import HeldOut
 from sprl._calibration.plan import (
     Part,
     Plan,
@@ -44,7 +45,7 @@ class _Stage:
     weights: Floats
     scores: Floats
     transition: Floats | None
-    share: Floats  # what recalibration has multiplied the solver's weights by
+    share: Floats  # what the weights have been multiplied by since the last run
 
     def mapped(self, mixing: Floats, change: Floats, scores: Floats) -> _Stage:
         return _Stage(self.weights @ mixing + change, scores, self.transition, self.share @ mixing)
@@ -55,6 +56,7 @@ class _Calibration:
         self.engine, self.priors, self.tick = engine, priors, tick
         self.targets, self.options = engine.targets, engine.options
         self.anchor = None if priors.anchor is None else engine.units.from_user(priors.anchor)
+        self.held_out = HeldOut(engine)
         self.n_scores = 1 if self.targets.n_classes == 2 else self.targets.n_classes
         self.noisy_weights = self.targets.weights * ~self.targets.clean
         self.unit_weight = self.targets.weights[self.targets.weights > 0].mean()
@@ -65,7 +67,7 @@ class _Calibration:
             targets=self.targets,
             fit_transition=priors.transition is None,
             intercept=engine.units.intercept,
-            n_threads=self.options.n_threads or 1,
+            n_threads=engine.n_threads,
         )
 
     def solve(self, run: Run, row_weights: Floats) -> tuple[_Stage, Floats]:
@@ -73,7 +75,7 @@ class _Calibration:
         solver = self.engine.solver(run)
         solver.solve(row_weights, run.penalty())
         self.tick()
-        scores, variances = held_out_scores(self.engine, replace(run, start=None), row_weights)
+        scores, variances = self.held_out.scores(replace(run, start=None), row_weights)
         return _Stage(solver.coefs, scores, run.transition, np.eye(self.n_scores)), variances
 
     def recalibrate(self, stage: _Stage, transition: Floats | None) -> _Stage:
@@ -127,9 +129,9 @@ class _Calibration:
                     break
                 stage = self.recalibrate(stage, transition)
                 transition = stage.transition
-                losses = surprises(stage.scores, self.targets, transition)
+                losses = surprises(stage.scores, self.targets, transition, self.engine.n_threads)
             else:
-                losses = self.engine.loss(run).differentiate(stage.scores)[0]
+                losses = self.engine.loss(run).values(stage.scores, self.engine.n_threads)
             losses = (losses * weights)[used]
             if best and (gains := best_losses - losses).mean() <= gains.std() / math.sqrt(
                 len(gains)
@@ -191,16 +193,18 @@ class _Calibration:
         corrected = bool(options.correction) and has_noisy_rows and (smooth or gated)
 
         stage, strength, transition = None, self.strength, self.priors.transition
-        parts = []
+        prelude = None
         if corrected and transition is None:
             stage = self.learn_noise()
             transition = stage.transition
         if corrected or not options.preset:
             start = self.anchor if stage is None else stage.weights
-            stage, strength, _ = self.search(start, transition if corrected else None)
+            stage, strength, searched = self.search(start, transition if corrected else None)
             if gated and not corrected:
                 stage = self.recalibrate(stage, None)
             transition = stage.transition
+            if gated:
+                prelude = searched
 
         if gated:
             assert stage is not None
@@ -215,7 +219,7 @@ class _Calibration:
         identity = np.eye(self.n_scores)
         if smooth:
             row_weights = targets.weights * outcome.selected
-            scores = held_out_scores(engine, replace(run, start=None), row_weights)[0]
+            scores = self.held_out.scores(replace(run, start=None), row_weights)[0]
             if gated and self.anchor is None and run.options.theta:
                 assert stage is not None and run.options.alpha is not None  # noqa: PT018
                 # Leaving a row out also moves the anchor, and the fit follows it in part.
@@ -223,21 +227,24 @@ class _Calibration:
                 scores += pull * (stage.scores - engine.design.scores(stage.weights))
             stage = _Stage(outcome.weights, scores, transition, identity)
             if gated:
-                stage = self.recalibrate(stage, transition)
+                stage = replace(self.recalibrate(stage, transition), share=identity)
+                outcome = replace(outcome, weights=stage.weights)
             if options.refit and has_noisy_rows:
                 stage = self.refitted(stage, may_forget=gated)
             weights, share, scores = stage.weights, stage.share, stage.scores
         else:  # Hinge scores are no logits, so the logistic start judges the labels.
             weights, share = outcome.weights, identity
             scores = engine.design.scores(weights) if stage is None else stage.scores
-        parts.append(Part(run, outcome, share))
+        parts = [Part(run, outcome, share)]
 
         transition = transition if stage is None else stage.transition
         noise = self.estimate(scores, transition=transition, fit_scores=not gated)
         if self.priors.class_weight is not None:
             weights = self.favouring(weights, scores)
         shown = noise.transition if gated else transition
-        return Plan(engine.units, parts, weights, scores, noise, shown if corrected else None)
+        return Plan(
+            engine.units, parts, weights, scores, noise, shown if corrected else None, prelude
+        )
 
     def refitted(self, stage: _Stage, may_forget: bool) -> _Stage:
         found = refit(self.engine, stage.scores, may_forget=may_forget)
@@ -255,6 +262,16 @@ class _Calibration:
         weights = weights.copy()
         weights[-1] += shifts[1] - shifts[0] if self.n_scores == 1 else shifts
         return weights
+
+
+@single_threaded()
+def recalibrated(
+    engine: Engine, priors: Priors, weights: Floats, transition: Floats | None
+) -> Floats:
+    """For `weights` from a fit so large that the engine's rows are as good as held out."""
+    calibration = _Calibration(engine, priors, lambda: None)
+    stage = _Stage(weights, engine.design.scores(weights), transition, np.eye(weights.shape[1]))
+    return calibration.recalibrate(stage, transition).weights
 
 
 def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:

@@ -25,12 +25,12 @@ def sigmoid(log_odds: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))
 
 
-def spread_out(rows: Positions, most: int, *keys: Any) -> Positions:
+def spread_out(rows: Positions, most: int, keys: Floats) -> Positions:
     """At most `most` of `rows`, evenly spaced in the order of `keys`: row order has no say."""
     if len(rows) <= most:
         return rows
     rows = rows[:: max(len(rows) // (16 * most), 1)]  # sorting millions of rows would not pay
-    order = np.lexsort([key[rows] for key in keys])
+    order = np.argsort(keys[rows])
     return np.sort(rows[order[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]])
 
 

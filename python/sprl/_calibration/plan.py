@@ -42,6 +42,7 @@ class Plan:
     held_out: Floats | None  # each row's scores as if the fit had not seen it, in the user's units
     noise: Noise | None  # None: estimate it from the scores, if it is ever needed
     transition: Floats | None = None
+    prelude: Run | None = None  # the fit that, recalibrated, a gated run starts from
     dropped: Positions = field(default_factory=lambda: np.empty(0, np.intp))
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl import _core
-from sprl._calibration.held_out import held_out_scores
+from sprl._calibration.held_out import HeldOut
 from sprl._calibration.plan import penalised, strength_is_free
 from sprl._engine import Engine, Run
 from sprl._progress import Tick
 from sprl._types import Flags, Floats, Positions
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class RidgeSteps:
             unseeing.solve(row_weights, run.penalty())
             held_out[judges] = engine.y[judges] - engine.design.scores(unseeing.coefs, judges)[:, 0]
         elif len(judges):
-            held_out[judges] = (engine.y - held_out_scores(engine, run, row_weights)[0][:, 0])[
+            held_out[judges] = (engine.y - HeldOut(engine).scores(run, row_weights)[0][:, 0])[
                 judges
             ]
         return RidgeFit(

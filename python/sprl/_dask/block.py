@@ -86,7 +86,8 @@ class Block:
             cache = self._cache = _Cache(self, job)
         if cache.choice != choice.key:
             cache.choice, cache.selector.coefs = None, choice.weights
-            cache.n_selected = cache.model.select(choice.threshold)
+            with cache.engine.features.naming_cells():
+                cache.n_selected = cache.model.select(choice.threshold)
             cache.choice = choice.key
         return cache
 
@@ -113,8 +114,7 @@ class Block:
 
     def selected(self, job: Job, choice: Choice) -> Flags:
         with self._lock:
-            cache = self._select(job, choice)
-            return cache.engine.selected(cache.model)
+            return self._select(job, choice).model.selected
 
 
 class _Cache:

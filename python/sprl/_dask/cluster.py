@@ -24,10 +24,13 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def merged(merge: Callable[..., Any], values: Sequence[Any]) -> Any:
     """merge(*values), as a tree, so that no task holds many of them."""
-    while True:
+    return later(merge, *_few(merge, values))
+
+
+def _few(merge: Callable[..., Any], values: Sequence[Any]) -> Sequence[Any]:
+    while len(values) > FAN_IN:
         values = [later(merge, *values[at : at + FAN_IN]) for at in range(0, len(values), FAN_IN)]
-        if len(values) == 1:
-            return values[0]
+    return values
 
 
 def compute(*values: Any) -> tuple[Any, ...]:
@@ -40,7 +43,8 @@ def add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def total(function: Callable[..., tuple[Any, ...]], blocks: Sequence[Any], **fixed: Any) -> Any:
     """The sum over blocks of function(block, **fixed), entry by entry."""
-    return compute(merged(add, [later(function, block, **fixed) for block in blocks]))[0]
+    # Adding the last few here saves the scheduler a step.
+    return add(*compute(*_few(add, [later(function, block, **fixed) for block in blocks])))
 
 
 def blocks_of(collection: Any) -> list[Any]:

@@ -14,13 +14,14 @@ import numpy as np
 
 from sprl import _core, _defaults, _linear
 from sprl._audit import Audit
+from sprl._calibration import classification
 from sprl._calibration.plan import Noise, Plan
 from sprl._dask.block import Block, Job
 from sprl._dask.cluster import add, compute, later, merged, stacked, total
 from sprl._dask.model import DistributedResult
 from sprl._dask.paced import DistributedModel
 from sprl._dask.reading import Shards, read_shards
-from sprl._engine import Engine, Outcome, Run
+from sprl._engine import Engine, Outcome, Run, measure
 from sprl._input.features import is_sparse, read_features
 from sprl._model import Model
 from sprl._options import Options
@@ -84,7 +85,6 @@ class _Fit:
         self.blocks, self.n_rows = shards.blocks, sum(shards.lengths)
         self.class_weights: Floats | None = None
         self.dropped: Positions = np.empty(0, np.intp)
-        self.masks: list[list[Any]] = []  # of each run, one lazy piece a block
         if _linear.weights_rows_by_class(options, priors):
             self.class_weights = _linear.class_weights(priors, total(_class_totals, self.blocks)[0])
             self.priors = replace(priors, class_weight=None)
@@ -99,8 +99,15 @@ class _Fit:
         check_some_weight(self.total_weight)
         design = _core.Design(_core.dense(np.empty((0, shards.n_features))), 1)
         pivots.impose(design)
-        sums = total(_measure, self.blocks, units=pivots, **fixed)[0]
-        design.scale(sums, self.total_weight, bool(options.standardize))
+        sums, weight = total(
+            _measure,
+            self.blocks,
+            units=pivots,
+            options=options,
+            has_clean_rows=bool(self.counts[1]),
+            **fixed,
+        )
+        design.scale(sums, weight, bool(options.standardize))
         self.units = Units.of(design, pivots.origin)
 
     def sample(self, rates: Floats | None) -> Any:
@@ -128,10 +135,13 @@ class _Fit:
             model.select(math.inf)
             model.refit()
         history, converged = pace(model, run.options, self.tick)
-        self.masks.append(
-            [later(Block.selected, b, job=job, choice=model.choice) for b in self.blocks]
-        )
-        return Outcome(model.weights, np.empty(0, bool), history, converged)
+        masks = [
+            later(Block.selected, block, job=job, choice=model.choice) for block in self.blocks
+        ]
+        return Outcome(model.weights, self.as_mask(masks), history, converged)
+
+    def as_mask(self, pieces: list[Any]) -> Any:
+        return stacked(pieces, self.shards.lengths, np.empty(0, bool))
 
     def model(self) -> Model:
         shards, options = self.shards, self.options
@@ -143,35 +153,42 @@ class _Fit:
         firsts = np.cumsum([0, *shards.lengths])
         spans = [slice(*ends) for ends in pairwise(firsts)]
 
-        scores = None
+        scores = selected = None
         if not _defaults.needs_calibration(options, self.priors):
             plan = _linear.literal_plan(
                 options, self.priors, self.units, bool(self.counts[1]), self.execute
             )
         else:
             fixed = {"options": options, "priors": self.priors, "units": self.units}
-            (pilot,) = dask.persist(later(_calibrate, self.sample(rates), **fixed))
+            sample = self.sample(rates)
+            sample, pilot = dask.persist(sample, later(_calibrate, sample, **fixed))
             (plan,) = compute(later(_without_rows, pilot))
             self.units, self.dropped = plan.units, plan.dropped
             if rates is None:  # The pilot was the whole fit.
                 scores = [later(_held_out, pilot, rows=rows) for rows in spans]
-                self.masks.append([later(_selected, pilot, rows=rows) for rows in spans])
+                selected = self.as_mask([later(_selected, pilot, rows=rows) for rows in spans])
             else:
-                plan = _defaults.scale_up(plan, self.execute, options, self.n_rows / size)
 
-        fixed = {"weights": plan.weights, "units": plan.units}
-        scores = scores or [later(_scores, block, **fixed) for block in self.blocks]
+                def recalibrate(*stage: Any) -> Floats:
+                    return compute(later(_recalibrate, sample, stage=stage, **fixed))[0]
+
+                plan = _defaults.scale_up(
+                    plan, self.execute, recalibrate, options, self.n_rows / size
+                )
+
+        final = {"weights": plan.weights, "units": plan.units}
+        scores = scores or [later(_scores, block, **final) for block in self.blocks]
         run = plan.parts[0].run
         noise = (
             later(_given, value=plan.noise)
             if plan.noise
-            else later(_estimate_noise, self.sample(rates), run=run, **fixed)
+            else later(_estimate_noise, self.sample(rates), run=run, **final)
         )
         audits = [
             later(_audit, block, each, noise, run=run, dropped=self.dropped)
             for block, each in zip(self.blocks, scores, strict=True)
         ]
-        selected = stacked(self.masks[0], shards.lengths, np.empty(0, bool))
+        selected = plan.parts[0].outcome.selected if selected is None else selected
         return DistributedResult.of(
             _linear.assemble(plan, shards.classes, shards.names, selected, None), audits
         )
@@ -205,9 +222,11 @@ def _given(value: Any) -> Any:
     return value
 
 
-def _measure(block: Block, units: Units, class_weights: Floats | None) -> tuple[Floats]:
+def _measure(
+    block: Block, units: Units, options: Options, has_clean_rows: bool, class_weights: Floats | None
+) -> tuple[Floats, float]:
     with block.features().naming_cells():
-        return (block.design(units).measure(block.adjusted(class_weights).weights),)
+        return measure(block.design(units), block.adjusted(class_weights), options, has_clean_rows)
 
 
 def _draw(block: Block, rates: Floats | None, seed: int, class_weights: Floats | None) -> _Sample:
@@ -241,6 +260,12 @@ def _fit_clean_rows(sample: _Sample, run: Run, units: Units) -> Floats:
 def _calibrate(sample: _Sample, options: Options, priors: Priors, units: Units) -> Plan:
     plan = _defaults.calibrate(sample.engine(options, units), priors, lambda: None)
     return replace(plan, dropped=sample.rows[plan.dropped])
+
+
+def _recalibrate(
+    sample: _Sample, stage: Any, options: Options, priors: Priors, units: Units
+) -> Floats:
+    return classification.recalibrated(sample.engine(options, units), priors, *stage)
 
 
 def _without_rows(plan: Plan) -> Plan:

@@ -127,7 +127,7 @@ def imply_task(y: Column) -> Task:
     head = np.unique(values[:200])
     if len(head) > 2 and np.any(head != np.round(head)):
         return "regression"
-    distinct = np.unique(values)
+    distinct = find_classes(values)
     if len(distinct) == 2:
         return "classification"
     if np.any(distinct != np.round(distinct)):
@@ -146,6 +146,12 @@ def imply_task(y: Column) -> Task:
 def find_classes(values: Array) -> Array:
     if values.dtype == object:
         return np.array(sorted(set(values.tolist())), dtype=object)
+    if (
+        values.dtype.kind in "iu"
+        and len(values)
+        and 0 <= values.min() <= values.max() < len(values)
+    ):
+        return np.flatnonzero(np.bincount(values.astype(np.intp))).astype(values.dtype)  # quicker
     return np.unique(values)
 
 
