@@ -196,7 +196,7 @@ def growth() -> Iterator[list[str]]:
 
 
 def imports() -> Iterator[list[str]]:
-    for module in ("numpy", "sprl", "sklearn.linear_model"):
+    for module in ("numpy", "sprl"):
         yield [
             module,
             duration(

@@ -58,6 +58,14 @@ def test_a_heavy_tail_of_right_labels_is_not_cut():
     assert_allclose(sprl.fit(X, y, CLEAN).coef[0], tuned(X, y).coef_[0], rtol=0.15)
 
 
+def test_a_small_group_of_wrong_labels_is_not_taken_for_a_tail():
+    X, y, _ = draw(noise=0.1)
+    group = np.arange(N) % 33 == 0
+    X = np.column_stack([X, group])
+    model = sprl.fit(X, np.where(group & (np.arange(N) >= 100), y + 4, y), CLEAN)
+    assert abs(model.coef[-1]) < 0.5
+
+
 def test_units_origins_and_row_order_change_nothing():
     X, y, _ = draw()
     y = corrupt(y, "uniform", 0.4, CLEAN)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ import numpy as np
 from sprl import _display
 from sprl._fit import solve
 from sprl._folds import deal
-from sprl._problem import read_problem
+from sprl._problem import Problem, read_problem
 from sprl._progress import progress_bar
-from sprl._types import Floats
+from sprl._types import Floats, Positions
 from sprl.baselines import _all_rows, _clean_only
+
+NEGLIGIBLE = 0.01
 
 
 class Score(NamedTuple):
@@ -62,23 +65,26 @@ def evaluate(X: Any, y: Any, clean_idx: Any, *, n_splits: int = 3, **options: An
     problem = read_problem(X, y, clean_idx, **options)
     targets = problem.targets
     scored = np.flatnonzero(targets.clean & (targets.weights > 0))
-    methods = {"sprl": lambda problem: problem, "clean_only": _clean_only, "all_rows": _all_rows}
-    losses = {name: np.zeros(len(scored)) for name in methods}
     folds = deal(scored, targets.y, n_splits, problem.options.seed)
-    with progress_bar(problem.options.progress, len(folds) * len(methods), "fit") as tick:
-        for fold in folds:
-            hidden = np.zeros(len(targets.y), bool)
-            hidden[fold] = True
-            quiet = replace(problem.options, progress=False)
-            training = replace(problem, targets=targets.without(hidden), options=quiet)
-            for name, method in methods.items():
-                model = solve(method(training))
-                predicted = model.predict(problem.take_rows(fold))
-                if model.classes is not None:
-                    predicted = predicted != model.classes[targets.y[fold]]
-                else:
-                    predicted = (predicted - targets.y[fold]) ** 2
-                losses[name][hidden[scored]] = predicted
+    # Where the clean rows are a tiny share, one fit of all the others stands for every fold's.
+    one_fold = len(scored) < NEGLIGIBLE * np.count_nonzero(targets.weights)
+    methods: dict[str, tuple[Callable[[Problem], Problem], list[Positions]]] = {
+        "sprl": (lambda problem: problem, folds),
+        "clean_only": (lambda problem: _clean_only(problem.take(scored)), folds),
+        "all_rows": (_all_rows, [scored] if one_fold else folds),
+    }
+    losses = {name: np.zeros(len(scored)) for name in methods}
+    quiet = replace(problem, options=replace(problem.options, progress=False))
+    n_fits = sum(len(own_folds) for _, own_folds in methods.values())
+    with progress_bar(problem.options.progress, n_fits, "fit") as tick:
+        for name, (method, own_folds) in methods.items():
+            for fold in own_folds:
+                model = solve(method(replace(quiet, targets=targets.without(fold))))
+                predicted, y = model.predict(problem.take_rows(fold)), targets.y[fold]
+                wrong = (
+                    (predicted - y) ** 2 if model.classes is None else predicted != model.classes[y]
+                )
+                losses[name][np.searchsorted(scored, fold)] = wrong
                 tick()
 
     shares = targets.weights[scored] / targets.weights[scored].sum()

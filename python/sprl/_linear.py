@@ -24,10 +24,11 @@ from sprl._predictor import LinearPredictor
 from sprl._problem import Priors, Problem
 from sprl._progress import Tick
 from sprl._targets import Targets
-from sprl._types import Array, Floats
+from sprl._types import Array, Floats, Positions
 from sprl._units import Units
 
 MOST_NAMED_ROWS = 10
+DROPPED_CHANCE = 0.99
 
 
 def fit_linear(problem: Problem, tick: Tick) -> Model:
@@ -66,7 +67,7 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
         recalibrate = partial(classification.recalibrated, pilot, priors)
         plan = _defaults.scale_up(plan, execute, recalibrate, options, counts.sum() / len(rows))
 
-    targets, origin = targets.doubting(plan.dropped), problem.origin
+    origin, dropped = problem.origin, plan.dropped
     scores = plan.held_out
     if scores is None:
         scores = engine.design.scores(plan.weights)
@@ -75,7 +76,7 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
 
     def audit() -> Audit:
         return replace(
-            judge(noise or estimate_noise(scores, targets, run), run, scores, targets),
+            judge(noise or estimate_noise(scores, targets, run), run, scores, targets, dropped),
             origin=origin,
         )
 
@@ -117,8 +118,10 @@ def estimate_noise(scores: Floats, targets: Targets, run: Run) -> Noise:
     return ClassNoise.estimate(scores, targets, run.transition, fit_transition=False)
 
 
-def judge(noise: Noise, run: Run, scores: Floats, targets: Targets) -> Audit:
-    audit = noise.audit(scores, targets)
+def judge(noise: Noise, run: Run, scores: Floats, targets: Targets, dropped: Positions) -> Audit:
+    """`dropped` are clean rows that the fit rejected, and so are issues whatever `noise` says."""
+    audit = noise.audit(scores, targets.doubting(dropped))
+    audit.probability[dropped] = np.maximum(audit.probability[dropped], DROPPED_CHANCE)
     if targets.classes is None or run.gate is not None:
         return audit
     options = run.options

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,13 @@ class Problem:
     priors: Priors
     origin: Origin
     estimator: Any = None
+
+    def take(self, rows: Positions) -> Problem:
+        X = self.take_rows(rows)
+        features = self.features and read_features(X)
+        return replace(
+            self, X=X, features=features, targets=self.targets.take(rows), origin=Origin()
+        )
 
     def take_rows(self, rows: Positions) -> Any:
         if self.features is not None:

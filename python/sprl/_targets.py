@@ -59,15 +59,11 @@ class Targets:
             pieces[0], **{k: np.concatenate([vars(p)[k] for p in pieces]) for k in names}
         )
 
-    def without(self, hidden: Flags) -> Targets:
-        """As if the `hidden` rows had no label."""
-        return replace(
-            self,
-            y=np.where(hidden, 0, self.y),
-            missing=self.missing | hidden,
-            clean=self.clean & ~hidden,
-            weights=np.where(hidden, 0.0, self.weights),
-        )
+    def without(self, rows: Positions) -> Targets:
+        """As if `rows` had no label."""
+        y, missing, weights = self.y.copy(), self.missing.copy(), self.weights.copy()
+        y[rows], missing[rows], weights[rows] = 0, True, 0
+        return replace(self.doubting(rows), y=y, missing=missing, weights=weights)
 
 
 def read_targets(

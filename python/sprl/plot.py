@@ -29,7 +29,7 @@ def history(model: Model, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if np.isfinite(thresholds := model.history.threshold).all():
         right = ax.twinx()
-        lines += right.plot(passes, thresholds, "--", color=THRESHOLD, label="threshold")
+        lines += right.plot(passes, thresholds, "x--", color=THRESHOLD, label="threshold")
         right.set(ylabel="threshold", ylim=(0, 1.05 * thresholds.max()))
     ax.legend(handles=lines, loc="lower right")
     return ax

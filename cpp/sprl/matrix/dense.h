@@ -82,14 +82,17 @@ class DenseBlock final : public Block {
   }
   const Scalar* column(Index j) const { return x_.data + j * x_.column_step; }
 
-  // Scattered rows defeat the processor's own prefetching.
-  void prefetch_rows(Index first, Index count) const {
-    if (rows_.is_range()) return;
-    const Index length = std::min<Index>(n_features_, 1024 / sizeof(Scalar));
-    for (Index i = first; i < first + count; ++i) {
-      const Scalar* x = row(i);
+  // Kernels take four rows at a time, one from each quarter: four plain streams through memory.
+  Index quarter() const { return (rows_.size() + 3) / 4; }
+
+  // Row i. Scattered rows defeat the processor's own prefetching, so this asks for a later one.
+  const Scalar* take(Index i, Index ahead = 2) const {
+    if (!rows_.is_range()) {
+      const Scalar* x = row(i + ahead);
+      const Index length = std::min<Index>(n_features_, 1024 / sizeof(Scalar));
       for (Index j = 0; j < length; j += 64 / sizeof(Scalar)) Eigen::internal::prefetch(x + j);
     }
+    return row(i);
   }
 
   // Column j of the loaded rows, contiguous.
@@ -123,9 +126,9 @@ class DenseBlock final : public Block {
       }
       return;
     }
-    for (Index i = 0; i < size; i += 4) {
-      prefetch_rows(i + 8, 4);
-      const Scalar *x0 = row(i), *x1 = row(i + 1), *x2 = row(i + 2), *x3 = row(i + 3);
+    for (Index i = 0, step = quarter(); i < step; ++i) {
+      const Scalar *x0 = take(i), *x1 = take(i + step), *x2 = take(i + 2 * step),
+                   *x3 = take(i + 3 * step);
       double s0 = 0, s1 = 0, s2 = 0, s3 = 0;
 #pragma omp simd reduction(+ : s0, s1, s2, s3)
       for (Index j = 0; j < p; ++j) {
@@ -135,7 +138,7 @@ class DenseBlock final : public Block {
         s3 += entry<kSquared>(x3[j], shift[j], gain[j]) * w[j];
       }
       const double sums[] = {s0, s1, s2, s3};
-      for (Index k = 0; k < 4 && i + k < size; ++k) out[i + k] += sums[k];
+      for (Index k = 0; k < 4 && i + k * step < size; ++k) out[i + k * step] += sums[k];
     }
   }
 
@@ -156,10 +159,11 @@ class DenseBlock final : public Block {
       return;
     }
     const auto factor = [&](Index i) { return i < size ? factors[i] : 0.0; };
-    for (Index i = 0; i < size; i += 4) {
-      prefetch_rows(i + 8, 4);
-      const Scalar *x0 = row(i), *x1 = row(i + 1), *x2 = row(i + 2), *x3 = row(i + 3);
-      const double f0 = factor(i), f1 = factor(i + 1), f2 = factor(i + 2), f3 = factor(i + 3);
+    for (Index i = 0, step = quarter(); i < step; ++i) {
+      const Scalar *x0 = take(i), *x1 = take(i + step), *x2 = take(i + 2 * step),
+                   *x3 = take(i + 3 * step);
+      const double f0 = factor(i), f1 = factor(i + step), f2 = factor(i + 2 * step),
+                   f3 = factor(i + 3 * step);
 #pragma omp simd
       for (Index j = 0; j < p; ++j) {
         sums[j] += entry<kSquared>(x0[j], shift[j], gain[j]) * f0 +
@@ -182,8 +186,7 @@ class DenseBlock final : public Block {
       return;
     }
     for (Index i = 0; i < size; ++i) {
-      prefetch_rows(i + 6, 1);
-      const Scalar* x = row(i);
+      const Scalar* x = take(i, 6);
       double* z = &panel(i, 0);
 #pragma omp simd
       for (Index j = 0; j < p; ++j) z[j] = (x[j] - shift[j]) * gain[j];

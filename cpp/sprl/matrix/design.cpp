@@ -83,6 +83,11 @@ bool suits_gram(double n, double p, double n_stored) {
 }
 
 Table Design::scores(Rows rows, const Coefs& w, bool squared) const {
+  if (!x_->by_rows() && rows.size() < n_rows() && rows.size() > most_picked() * n_rows()) {
+    const Table all = scores(all_rows(), w, squared);
+    return Table::NullaryExpr(rows.size(), w.cols(),
+                              [&](Index i, Index k) { return all(rows[i], k); });
+  }
   Table out(rows.size(), w.cols());
   for_each(rows, w.cols(), [&](Block& block, Index position) {
     if (squared) block.square();

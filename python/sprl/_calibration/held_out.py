@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class HeldOut:
     def scores(self, run: Run, row_weights: Floats) -> tuple[Floats, Floats]:
         """The solver's scores, each as if its row had been left out; and each row's V."""
         engine = self.engine
-        solver, uses_gram = engine.solver(run), engine.design.uses_gram
+        solver, uses_gram = engine.solver(replace(run, start=None)), engine.design.uses_gram
         scores = engine.design.scores(solver.coefs)
         _, slopes, curvatures = engine.loss(run).differentiate(scores, engine.n_threads)
         n_scores, total = scores.shape[1], row_weights.sum()

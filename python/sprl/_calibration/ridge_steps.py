@@ -10,7 +10,7 @@ import numpy as np
 from sprl import _core
 from sprl._calibration.held_out import HeldOut
 from sprl._calibration.plan import penalised, strength_is_free
-from sprl._engine import Engine, Run
+from sprl._engine import Engine, Outcome, Run
 from sprl._progress import Tick
 from sprl._types import Flags, Floats, Positions
 
@@ -25,6 +25,10 @@ class RidgeFit:
     held_out: Floats  # residuals, as if each row had been left out
     strength: float  # the penalty to use next
     freedom: float = 0.0
+    echo: float = 0.0  # the share of the kept rows that only repeat the fit that chose them
+
+    def optimism(self) -> Floats:
+        return np.where(self.mask, self.held_out - self.seen, 0)
 
 
 class RidgeSteps:
@@ -74,11 +78,25 @@ class RidgeSteps:
                 break
         return strength
 
+    def at(self, weights: Floats) -> RidgeFit:
+        """Given weights, as if they had been fitted to the clean rows."""
+        seen = self.engine.y - self.engine.design.scores(weights)[:, 0]
+        return RidgeFit(weights, self.engine.targets.clean, seen, seen.copy(), self.unit)
+
+    def constant(self, value: float) -> RidgeFit:
+        weights, seen = np.zeros((self.engine.design.n_features + 1, 1)), self.engine.y - value
+        weights[-1] = value
+        return RidgeFit(weights, self.engine.targets.clean, seen, seen, self.unit)
+
+    def execute(self, run: Run) -> tuple[Outcome, RidgeFit]:
+        outcome = self.engine.run(run, self.tick)
+        return outcome, self._describe(run, outcome.selected & (self.engine.targets.weights > 0))
+
     def fit(self, mask: Flags, strength: float) -> RidgeFit:
         self.solve(mask, strength)
-        return self.describe(self.run(strength), mask)
+        return self._describe(self.run(strength), mask)
 
-    def describe(self, run: Run, mask: Flags) -> RidgeFit:
+    def _describe(self, run: Run, mask: Flags) -> RidgeFit:
         """The fit that the engine's solver has just made."""
         engine, judges = self.engine, self.judges
         run = replace(run, start=None)

@@ -73,11 +73,13 @@ class Block:
             units.impose(design)
         return design
 
-    def adjusted(self, class_weights: Floats | None, dropped: Positions | None = None) -> Targets:
+    def own(self, rows: Positions) -> Positions:
+        """Those of the whole X's `rows` that lie here, as positions in this block."""
+        rows = rows - self.first_row
+        return rows[(rows >= 0) & (rows < len(self.targets.y))]
+
+    def adjusted(self, class_weights: Floats | None) -> Targets:
         targets = self.targets
-        if dropped is not None:
-            rows = dropped - self.first_row
-            targets = targets.doubting(rows[(rows >= 0) & (rows < len(targets.y))])
         return targets if class_weights is None else targets.weighted_by_class(class_weights)
 
     def _select(self, job: Job, choice: Choice) -> _Cache:
@@ -120,7 +122,7 @@ class Block:
 class _Cache:
     def __init__(self, block: Block, job: Job) -> None:
         options = replace(job.run.options, n_threads=job.n_threads)
-        targets = block.adjusted(job.class_weights, job.dropped)
+        targets = block.adjusted(job.class_weights).doubting(block.own(job.dropped))
         self.key, self.engine = job.key, Engine(block.features(), targets, options, job.units)
         self.engine.design.uses_gram = job.uses_gram
         self.selector = _core.SmoothSolver(
