@@ -13,6 +13,7 @@ import peers
 import public_data
 from cases import TASKS, Case, build
 from sklearn.metrics import average_precision_score
+from threadpoolctl import threadpool_limits
 from timing import best_time, duration, peer_time, print_machine, print_table
 
 import sprl
@@ -99,6 +100,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=100)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    threadpool_limits(1)  # for the untimed peers, which two BLAS libraries at once slow down
     print_machine()
     audits: list[list[Any]] = []
     header = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import multiprocessing
 import resource
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -120,9 +121,10 @@ def digit_rows(data: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = public_data.parser(__doc__)
-    parts = ["squared", "iterative", "hinge", "memory", "digits"]
+    parts = ["squared", "iterative", "hinge", "sparse-hinge", "memory", "digits"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
+    warnings.simplefilter("ignore")  # LinearSVC runs out of iterations
     print_machine()
     beside = [
         "rows x features",
@@ -142,9 +144,12 @@ def main() -> None:
         print_table("Squared loss, wide or sparse, beside a loop around Ridge", beside, rows)
     if "hinge" in args.only:
         shapes = [(5_000, 200), (5_000, 400), (10_000, 200), (30_000, 50)]
-        cases = [*(generated(make_classification, *s) for s in shapes), *sparse_cases(args.data)]
+        cases = [generated(make_classification, *shape) for shape in shapes]
         rows = against_loop(cases, python_loops.around_linear_svc, theta=0)
         print_table("Hinge loss, beside a loop around LinearSVC", beside, rows)
+    if "sparse-hinge" in args.only:
+        rows = against_loop(list(sparse_cases(args.data)), python_loops.around_linear_svc, theta=0)
+        print_table("Hinge loss, sparse, beside a loop around LinearSVC", beside, rows)
     if "memory" in args.only:
         print_table("Memory at 1,000,000 x 100", ["fit", "beyond the inputs / X"], memory_rows())
     if "digits" in args.only and args.data:

@@ -119,6 +119,21 @@ def test_errors_give_the_global_row(spoil, message):
         sprl.fit(**{name: da.from_array(array, chunks=400) for name, array in data.items()})
 
 
+@pytest.mark.parametrize("preset", [None, "paper"])
+@pytest.mark.parametrize("short", [False, True])
+def test_class_weight_and_original_labels(short, preset):
+    data = make_classification(40, 960, 4)
+    clean_idx, original = data.clean_idx[::-1], corrupt(data.y_true, "symmetric", 0.5)
+    options = {"class_weight": {1: 3}, "loss": "logistic", "preset": preset, "mu": 3}
+    local = sprl.fit(data.X, data.y, clean_idx, original_y=original, **options)
+    given = original[clean_idx] if short else da.from_array(original, 450)
+    model = sprl.fit(
+        da.from_array(data.X, (300, -1)), data.y, clean_idx, original_y=given, **options
+    )
+    assert_allclose(model.coef, local.coef, rtol=1e-3)
+    assert model.noise_rate == pytest.approx(local.noise_rate, abs=1e-3)
+
+
 def test_the_screen_gives_the_global_row_too():
     X = np.tile(DATA.X, (10, 1))
     X[15_001, 3] = np.nan

@@ -88,6 +88,25 @@ def test_a_memory_map_is_not_copied(tmp_path):
     assert peak_bytes_of_fit(np.load(tmp_path / "X.npy", mmap_mode="r"), data) < data.X.nbytes / 4
 
 
+@pytest.mark.skipif(sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="caps memory")
+def test_outsized_requests_fit_or_are_refused_under_a_memory_cap():
+    script = """
+import resource, numpy as np, sprl
+X, ids = np.random.default_rng(0).random((40, 200_000)), np.arange(100_000).astype(str)
+used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30, resource.RLIM_INFINITY))
+for preset in (None, "paper"):  # a Gram matrix would take 320 GB
+    print(len(sprl.fit(X, X[:, 0], range(10), preset=preset, n_threads=2).coef))
+try:
+    sprl.fit(np.ones((len(ids), 2)), ids)
+except ValueError as error:
+    print(error)
+"""
+    first, second, refusal = run_python(script).splitlines()
+    assert first == second == "200000"
+    assert "100,000 distinct" in refusal
+
+
 def test_import_loads_no_optional_package():
     loaded = set(run_python("import sprl, sys; print(*sys.modules)").split())
     optional = {"dask", "matplotlib", "narwhals", "pandas", "scipy", "sklearn", "torch", "tqdm"}

@@ -10,7 +10,7 @@ import numpy as np
 from sprl._blas import single_threaded
 from sprl._calibration import classification, regression
 from sprl._calibration.plan import Plan
-from sprl._calibration.row_space import compress
+from sprl._calibration.row_space import compress_design
 from sprl._engine import Engine, Outcome, Run
 from sprl._input.features import read_features
 from sprl._options import Options
@@ -80,7 +80,7 @@ def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
 
 def _calibrate_in_row_space(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     """Wide X has a square one with the same fits, and exact leave-one-out formulas."""
-    square, expand = compress(engine.design.gather(None))
+    square, expand = compress_design(engine.design)
     size = len(square)
     sizes = np.full(size, np.sqrt(engine.row_size() / size))
     units = Units(np.zeros(size), np.ones(size), sizes, engine.units.intercept, engine.units.origin)

@@ -27,7 +27,11 @@ LinearModel::LinearModel(Solver& solver, Flags clean, Flags barred, Vector sampl
       selected_(clean_),
       row_weights_(clean_.select(sample_weights_, 0)),
       n_selected_(clean_.count()) {
-  if (solver.loss().is_squared_distance() && offsets_.size() == 0) screen_.emplace(solver.design());
+  if (solver.loss().is_squared_distance() && offsets_.size() == 0) {
+    screen_.emplace(solver.design());
+  } else {
+    losses_.resize(clean_.size());
+  }
 }
 
 void LinearModel::start_from_clean_rows() {
@@ -60,6 +64,7 @@ void LinearModel::decide(Block& block, double threshold, bool first_sight, Tally
   for (Index i = 0; i < rows.size(); ++i) {
     if (screen_) screen_->record(rows[i], losses[i], losses[i] < threshold);
     if (offsets_.size() > 0) losses[i] += offsets_[rows[i]];
+    if (!screen_) losses_[rows[i]] = losses[i];
     set_selected(rows[i], losses[i] < threshold, own);
   }
   tally = own;
@@ -71,13 +76,17 @@ Index LinearModel::select(double threshold) {
   const bool unpaced = std::isinf(threshold);
   const bool screening = !unpaced && screen_ && screen_->move_to(solver_.coefs());
 
+  const bool scored = scored_w_.size() > 0 && scored_w_ == solver_.coefs();
+
   Workers& workers = design.workers();
   const int n_shards = workers.shards_for(n * design.row_length());
   const Index chunk = std::min(kScanChunk, n / (2 * n_shards) + 1);
   std::vector<Tally> tallies(n_shards);
   workers.parallel_for(n, chunk, n_shards, [&](int shard, Index first, Index size) {
-    if (unpaced) {
-      for (Index row = first; row < first + size; ++row) set_selected(row, true, tallies[shard]);
+    if (unpaced || scored) {
+      for (Index row = first; row < first + size; ++row) {
+        set_selected(row, unpaced || losses_[row] < threshold, tallies[shard]);
+      }
       return;
     }
     Index doubtful[kScanChunk];
@@ -92,6 +101,7 @@ Index LinearModel::select(double threshold) {
       decide(*block, threshold, !screening, tallies[shard]);
     }
   });
+  if (!unpaced && !screen_) scored_w_ = solver_.coefs();
   for (const Tally& tally : tallies) {
     mask_changed_ |= tally.n_changed > 0;
     n_selected_ += tally.n_added;

@@ -41,6 +41,8 @@ class LinearModel final : public PacedModel {
   const Vector offsets_;
   Penalty penalty_;
   std::optional<Screen> screen_;
+  Vector losses_;  // without a screen: each row's, with its offset, at `scored_w_`
+  Coefs scored_w_;
 
   Flags selected_;
   Vector row_weights_;

@@ -52,11 +52,10 @@ bool HingeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
       problem.duals.setZero();
       w_.col(k) = problem.w;
       loss = 0;
-    } else if (!problem.gap_is_within(gap)) {
-      if (design_.uses_gram || !descend_coordinates(problem, row_norms_, gap)) {
-        if (!design_.uses_gram) problem.update_shortfalls();
-        converged &= refine_by_newton(problem, *normal_, gap);
-      }
+    } else {
+      const bool solved = design_.uses_gram ? problem.gap_is_within(gap)
+                                            : descend_coordinates(problem, row_norms_, gap);
+      if (!solved) converged &= refine_by_newton(problem, *normal_, gap);
       if (problem.primal() < start) {
         w_.col(k) = problem.w;
         loss = problem.loss();

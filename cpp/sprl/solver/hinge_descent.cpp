@@ -88,6 +88,7 @@ bool descend_coordinates(HingeProblem& problem, const Vector& row_norms, double 
       if (sweep_gap <= std::max(allowed, total_gap / 100)) break;
     }
   }
+  problem.update_shortfalls();
   return false;
 }
 
