@@ -18,6 +18,7 @@ from timing import print_table
 import sprl
 
 BUDGET = 100
+SEEDS = {"regression": 20, "classification": 5}  # the smaller gain needs more to show
 
 
 def fit(case: Case, **options: Any) -> sprl.Model:
@@ -33,7 +34,7 @@ def verification(data: Path) -> Iterator[list[Any]]:
     for task in ("regression", "classification"):
         errors = []
         for name in (name for name in TASKS if TASKS[name] == task):
-            for seed in range(5):
+            for seed in range(SEEDS[task]):
                 case = build(data, name, task, seed)
                 model, rng = fit(case), np.random.default_rng(seed)
                 chosen = (
