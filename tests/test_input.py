@@ -163,6 +163,37 @@ def test_whole_numbers_that_could_be_either_ask_for_the_task(y):
     assert sprl.fit(X, y, CLEAN, loss="squared").task == "regression"
 
 
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_an_unscaled_column_does_not_drown_the_rest_of_a_sparse_matrix(task):
+    rng = np.random.default_rng(0)
+    groups, income = rng.integers(300, size=(3000, 3)), rng.normal(5e4, 2e4, 3000)
+    table = sparse.csr_array(np.column_stack([np.eye(300)[groups].sum(axis=1), income]))
+    true = rng.normal(size=300)[groups].sum(axis=1) + (income - 5e4) / 2e4
+    y = sprl.datasets.corrupt(
+        *((true, "uniform") if task == "regression" else (true > 0, "pair")), 0.1, range(100)
+    )
+    assert np.corrcoef(sprl.fit(table, y, range(100)).decision_function(table), true)[0, 1] > 0.85
+
+
+def test_pandas_anchors_and_class_weights_go_by_label():
+    options = {"preset": "paper", "theta": 50}
+    by_label = sprl.fit(
+        FRAME,
+        CODES > 0,
+        CLEAN,
+        anchor=pd.Series({"c": 3, "a": 1, "b": 2}),
+        class_weight=pd.Series({True: 2, False: 1}),
+        **options,
+    )
+    plain = sprl.fit(FRAME, CODES > 0, CLEAN, anchor=[1, 2, 3], class_weight={True: 2}, **options)
+    assert_array_equal(by_label.coef, plain.coef)
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(TypeError, match="'alhpa' is not an option"):
+        sprl.evaluate(X, AMOUNTS, CLEAN, alhpa=1)
+
+
 def test_inputs_are_not_modified():
     matrix = split_in_duplicates(X)
     inputs = [matrix.data, matrix.indices, AMOUNTS.copy(), CLEAN[::-1].copy(), np.arange(120.0)]

@@ -24,7 +24,8 @@ PILOT_ROWS = 20_000
 PILOT_ROWS_PER_FEATURE = 50
 PILOT_ROWS_PER_CLASS = 200
 MOST_GRAM_FEATURES = 4096  # held-out scores of correlated columns need the Gram matrix
-MOST_SPAN = 10.0  # of a standardised column, so that rare values do not escape the penalty
+MOST_SPAN = 10.0  # of a standardised column
+MOST_SPARSE_SIZE = 4.0  # of a column's deviation, in lower quartiles of the stored values
 LEAST_SHARE = 0.02
 
 
@@ -66,9 +67,8 @@ def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     """The plan for the engine's own rows."""
     options, design = engine.options, engine.design
     dense = not engine.features.matrix.sparse
-    if engine.targets.classes is None and options.standardize and options.alpha is None and dense:
-        spans = design.spans(np.flatnonzero(engine.targets.weights))
-        engine.adopt(engine.units.rescaled(MOST_SPAN / np.maximum(spans, MOST_SPAN)))
+    if options.alpha is None:
+        engine.adopt(engine.units.rescaled(_shrinkage(engine)))
     if dense and not options.preset and min(design.n_rows, design.n_features) <= MOST_GRAM_FEATURES:
         if design.n_features > 1.5 * design.n_rows and priors.anchor is None:
             return _calibrate_in_row_space(engine, priors, tick)
@@ -76,6 +76,23 @@ def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     return (regression if engine.targets.classes is None else classification).calibrate(
         engine, priors, tick
     )
+
+
+def _shrinkage(engine: Engine) -> Floats:
+    """Factors of at most 1, for the columns that one calibrated penalty could not suit."""
+    features, sizes = engine.features, engine.units.sizes
+    if features.matrix.sparse and not engine.options.standardize and features.data.nnz:
+        # Such as an income beside one-hot columns.
+        stored = np.abs(features.data.data[: features.data.nnz : features.data.nnz // 10_000 + 1])
+        most = (
+            MOST_SPARSE_SIZE * float(np.quantile(stored[stored > 0], 0.25)) if stored.any() else 1
+        )
+        return most / np.maximum(sizes, most)
+    if engine.targets.classes is None and engine.options.standardize and not features.matrix.sparse:
+        # Such as a rare flag, which standardising blows up.
+        spans = engine.design.spans(np.flatnonzero(engine.targets.weights))
+        return MOST_SPAN / np.maximum(spans, MOST_SPAN)
+    return np.ones(len(sizes))
 
 
 def _calibrate_in_row_space(engine: Engine, priors: Priors, tick: Tick) -> Plan:

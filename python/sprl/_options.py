@@ -52,6 +52,8 @@ class Options:
 
     @classmethod
     def read(cls, **given: Any) -> Options:
+        if unknown := given.keys() - _CHECKS.keys():
+            raise TypeError(f"{min(unknown)!r} is not an option of sprl.fit.")
         options = cls(
             **{k: _CHECKS[k](k, value) for k, value in given.items() if value is not None}
         )
@@ -98,7 +100,8 @@ class Options:
         return self.lambda_max == math.inf
 
     def in_effect(self) -> dict[str, Any]:
-        values = {name: value for name, value in vars(self).items() if name != "progress"}
+        values = {k: float(v) if isinstance(v, float) else v for k, v in vars(self).items()}
+        del values["progress"]
         if isinstance(self.loss, SoftmaxLoss) and self.loss == type(self.loss)():
             values["loss"] = self.loss.name
         return values

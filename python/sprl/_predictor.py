@@ -31,9 +31,10 @@ def softmax(scores: Floats) -> Floats:
 
 
 def check_names(found: tuple[Any, ...] | None, names: tuple[Any, ...] | None) -> None:
-    if names is not None and found is not None and found != names:
-        lacking = sorted(set(names) - set(found), key=str)
-        unknown = sorted(set(found) - set(names), key=str)
+    # As text, which is how a model file holds names such as timestamps.
+    found, names = (tuple(map(str, each or ())) for each in (found, names))
+    if names and found and found != names:
+        lacking, unknown = sorted(set(names) - set(found)), sorted(set(found) - set(names))
         problems = [f"it lacks {lacking[:5]}"] * bool(lacking)
         problems += [f"{unknown[:5]} are new"] * bool(unknown)
         reason = ", and ".join(problems) or "they are in another order"

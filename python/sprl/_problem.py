@@ -9,7 +9,7 @@ import numpy as np
 
 from sprl._input import rows
 from sprl._input.features import Features, is_sparse, read_features
-from sprl._input.frames import Origin
+from sprl._input.frames import Origin, is_pandas
 from sprl._input.labels import read_column
 from sprl._model import Model
 from sprl._options import LINEAR_OPTIONS, Options
@@ -162,6 +162,8 @@ def _read_anchor(
         known, anchor, intercept = anchor.classes, anchor.coef, anchor.intercept
     else:
         known = classes
+        if is_pandas(anchor, "Series") and names and set(anchor.index) == set(names):
+            anchor = anchor.reindex(list(names))
     if np.asarray(known).tolist() != np.asarray(classes).tolist():
         raise ValueError(f"anchor's classes are {known}, but y's are {classes}.")
     shape = np.shape(anchor)

@@ -96,10 +96,9 @@ Table Design::scores(Rows rows, const Coefs& w, bool squared) const {
   return out;
 }
 
-Coefs Design::accumulate(Rows rows, const Table& factors, bool squared) const {
+Coefs Design::accumulate(Rows rows, const Table& factors) const {
   return sum<Coefs>(rows, factors.cols(), Coefs::Zero(n_features() + 1, factors.cols()),
                     [&](Coefs& sums, Block& block, Index position) {
-                      if (squared) block.square();
                       block.accumulate(&factors(position, 0), sums);
                     });
 }

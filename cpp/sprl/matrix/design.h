@@ -78,7 +78,7 @@ class Design {
   // Z w, one line for each of `rows`; with `squared`, Z's entries are squared first.
   Table scores(Rows rows, const Coefs& w, bool squared = false) const;
   // Z' factors, for one line of factors for each of `rows`.
-  Coefs accumulate(Rows rows, const Table& factors, bool squared = false) const;
+  Coefs accumulate(Rows rows, const Table& factors) const;
   // The working features of `rows`, without the constant.
   Table gather(Rows rows) const;
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sprl._input import frames
 from sprl._input.labels import as_numbers, encode, read_column
+from sprl._input.scalars import check_number
 from sprl._types import Array, Flags, Floats, Positions
 
 
@@ -88,14 +89,18 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
 
 
 def read_class_weight(class_weight: Any, classes: Array) -> Floats:
+    if frames.is_pandas(class_weight, "Series"):
+        class_weight = class_weight.to_dict()
     if not isinstance(class_weight, Mapping):
         raise ValueError('class_weight must be "balanced", or a dict from class to weight.')
     weights = np.ones(len(classes))
     if class_weight:
         labels = read_column("class_weight", list(class_weight)).present
-        weights[encode("class_weight", labels, classes)] = list(class_weight.values())
-    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-        raise ValueError("class_weight's weights must be finite, at least 0, and not all 0.")
+        weights[encode("class_weight", labels, classes)] = [
+            check_number("A class_weight", w, at_least=0) for w in class_weight.values()
+        ]
+    if not weights.any():
+        raise ValueError("class_weight is zero on every class.")
     return weights
 
 
