@@ -111,8 +111,7 @@ void register_matrices(py::module_& module) {
       .def("find_bad_cell", &Design::find_bad_cell, WithoutGil())
       .def(
           "scores",
-          [](const Design& self, const Eigen::Ref<const Table>& w, const RowArray& rows,
-             bool squared) {
+          [](const Design& self, const Table& w, const RowArray& rows, bool squared) {
             require(w.rows() == self.n_features() + 1, "w needs a line a feature, and one more");
             return unpadded(self.scores(checked_rows(self, rows), padded(w), squared), w.cols());
           },

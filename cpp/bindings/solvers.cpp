@@ -24,7 +24,7 @@ void register_normal_matrix(py::module_& module) {
       .def("factor", &NormalMatrix::factor, "ridge"_a, WithoutGil())
       .def(
           "precondition",
-          [](const NormalMatrix& self, const Eigen::Ref<const Table>& v) {
+          [](const NormalMatrix& self, const Table& v) {
             return unpadded(self.precondition(padded(v)), v.cols());
           },
           "v"_a, WithoutGil())
@@ -79,7 +79,7 @@ void register_solvers(py::module_& module) {
       .def_property(
           "coefs",
           [](const Solver& self) { return unpadded(self.coefs(), self.loss().n_scores()); },
-          [](Solver& self, const Eigen::Ref<const Table>& w) { self.restart(padded(w)); })
+          [](Solver& self, const Table& w) { self.restart(padded(w)); })
       .def_readwrite("tolerance", &Solver::tolerance)
       .def_property_readonly("total_loss", &Solver::total_loss)
       .def_property_readonly("normal", &Solver::normal)

@@ -24,6 +24,10 @@ class Targets:
     weights: Floats  # 0 where the label is missing
     original: Array | None = None  # on the clean rows, y as it was before verification; else NaN
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays sent between Dask workers can arrive unaligned, and the core reads these in place.
+        vars(self).update(state, weights=np.require(state["weights"], requirements="A"))
+
     @property
     def task(self) -> Task:
         return "regression" if self.classes is None else "classification"

@@ -292,5 +292,7 @@ def _estimate_noise(sample: _Sample, run: Run, weights: Floats, units: Units) ->
 
 
 def _audit(block: Block, scores: Floats, noise: Noise, run: Run, dropped: Positions) -> Audit:
-    audit = _linear.judge(noise, run, scores, block.targets, block.own(dropped))
+    audit = _linear.judge(
+        noise, run, np.require(scores, requirements="A"), block.targets, block.own(dropped)
+    )
     return replace(audit, origin=block.origin, rows=block.first_row)
