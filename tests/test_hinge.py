@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sprl
 from sprl.datasets import make_classification
 
+# Older SciPy warns of this inside the reference solver.
+pytestmark = pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
+
 
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize(
