@@ -23,7 +23,7 @@ from distributed import Client, wait
 from timing import best_time, duration, print_machine, print_table
 
 import sprl
-from sprl._dask import paced
+from sprl._dask.teams import Teams
 from sprl._types import Array
 from sprl.datasets import corrupt
 
@@ -86,18 +86,18 @@ FITS: dict[str, tuple[str, dict[str, Any]]] = {
 
 def traffic(fit: Any) -> tuple[int, int, int]:
     """A fit's rounds of sums, the bytes of the largest, and the client's peak allocation."""
-    sizes, total = [0], paced.total
+    sizes, total = [0], Teams.total
 
     def counting(*arguments: Any, **fixed: Any) -> Any:
         sizes.append(len(pickle.dumps(result := total(*arguments, **fixed))))
         return result
 
-    paced.total = counting
+    Teams.total = counting
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    paced.total = total
+    Teams.total = total
     return len(sizes) - 1, max(sizes), peak
 
 

@@ -65,3 +65,9 @@ def test_rolr_is_a_unit_vector_that_resists_wild_rows():
 def test_clean_only_needs_clean_rows():
     with pytest.raises(ValueError, match="needs clean rows"):
         baselines.clean_only(X, Y, None)
+
+
+def test_rolr_learns_when_most_rows_are_empty():
+    data = make_classification(30, 600, 4, 0.1)
+    X = data.X * (np.arange(630) % 3 == 0)[:, None]
+    assert baselines.rolr(X, data.y, preset="paper").coef @ data.coef > 0.9

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -139,6 +140,31 @@ def test_the_screen_gives_the_global_row_too():
     X[15_001, 3] = np.nan
     with pytest.raises(ValueError, match="row 15001, column 3"):
         sprl.fit(da.from_array(X, (10_000, -1)), np.tile(DATA.y, 10), range(9), preset="paper")
+
+
+def test_one_weight_for_all_rows():
+    options = {"preset": "paper", "mu": 3, "sample_weight": 0.01}
+    local, model = (sprl.fit(X, DATA.y, CLEAN, **options) for X in (DATA.X, TABLES["even"](DATA.X)))
+    assert_allclose(model.coef, local.coef, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("threads", "limit", "sizes"), [(1, None, [4]), (2, None, [2, 2]), (1, 800, [2, 2])]
+)
+def test_a_task_takes_the_blocks_that_a_thread_has_room_for(threads, limit, sizes):
+    from sprl._dask.teams import _by_worker
+
+    blocks = [SimpleNamespace(key=key) for key in range(8)]
+    worker = {"nthreads": threads, "memory_limit": limit}
+    client = SimpleNamespace(
+        who_has=lambda _: {key: ["ab"[key % 2]] for key in range(8)},
+        nbytes=lambda keys, summary: dict.fromkeys(keys, 100),
+        scheduler_info=lambda n_workers: {"workers": {"a": worker, "b": worker}},
+    )
+    groups = [[block.key for block in group] for group in _by_worker(blocks, blocks, client)]
+    assert list(map(len, groups)) == 2 * sizes
+    assert sorted(np.ravel(groups)) == list(range(8))
+    assert all(len({key % 2 for key in group}) == 1 for group in groups)
 
 
 def test_lengths_are_checked():

@@ -81,3 +81,8 @@ def test_the_seed_decides():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         corrupt(CLASSES, *arguments)
+
+
+def test_instance_noise_refuses_a_missing_feature():
+    with pytest.raises(ValueError, match="row 1, column 0"):
+        corrupt([0, 1, 0], "instance", 0.5, X=[[1], [np.nan], [2]])

@@ -237,3 +237,31 @@ def test_held_out_scores_approximate_leaving_each_row_out():
     fits = (LogisticRegression(C=1 / 6).fit(np.delete(X, i, 0), np.delete(y, i)) for i in range(30))
     exact = np.array([fit.decision_function(X[i : i + 1])[0] for i, fit in enumerate(fits)])
     assert np.abs(approximate - exact).mean() < 0.15 * np.abs(seen - exact).mean()
+
+
+@pytest.mark.parametrize("n_clean", [0, 3, 10])
+def test_without_signal_the_majority_is_trusted(n_clean):
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(1500, 5)), rng.random(1500) < 0.1
+        errors.append(np.mean(sprl.fit(X, y, range(n_clean)).predict(X) != y))
+    assert max(errors) < 0.5
+    assert np.median(errors) < 0.12
+
+
+@pytest.mark.parametrize("n_clean", [0, 100])
+def test_right_labels_that_no_line_fits_are_not_mostly_called_wrong(n_clean):
+    for seed in range(20):
+        X = np.random.default_rng(seed).normal(size=(1500, 5))
+        assert sprl.fit(X, X[:, 0] * X[:, 1] > 0, range(n_clean)).noise_rate < 0.6
+
+
+def test_a_pilot_with_fewer_rows_than_features():
+    X, y, error = draw(n_features=40)
+    X, y = np.tile(X, (21, 1)), np.tile(y, 21)
+    few = sprl.baselines.clean_only(X[:20], y[:20], range(20))
+    assert error(sprl.baselines.clean_only(X, y, range(20))) == pytest.approx(error(few), abs=0.01)
+    labelled = np.where(np.arange(len(y)) < 24, y, np.nan)
+    few = sprl.fit(X[:24], y[:24], range(12))
+    assert error(sprl.fit(X, labelled, range(12))) == pytest.approx(error(few), abs=0.1)

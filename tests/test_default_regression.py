@@ -219,3 +219,46 @@ def test_an_earlier_model_is_a_useful_anchor():
     earlier = sprl.fit(X[200:], y[200:])
     fresh, anchored = (sprl.fit(X[:50], y[:50], range(10), anchor=a) for a in (None, earlier))
     assert np.std(anchored.predict(X) - y) < 0.55 < np.std(fresh.predict(X) - y)
+
+
+def test_a_pilot_with_fewer_rows_than_features():
+    X, y, error = draw(40)
+    few = sprl.baselines.clean_only(X[:20], y[:20], range(20))
+    padded = sprl.baselines.clean_only(np.tile(X, (21, 1)), np.tile(y, 21), range(20))
+    assert error(padded) == pytest.approx(error(few), rel=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_unit_of_a_full_column_of_sparse_x_hardly_matters(unit):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=N), np.eye(30)[rng.integers(30, size=N)]])
+    y = X @ np.append(2, rng.normal(size=30)) + 0.3 * rng.normal(size=N)
+    X[:, 0] *= unit
+    model = sprl.fit(sparse.csr_array(X), corrupt(y, "uniform", 0.3, CLEAN), CLEAN)
+    assert np.std(model.predict(X) - y) < 0.33
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_sparse_x_too_small_to_square_is_refused(standardize):
+    X, y, _ = draw()
+    with pytest.raises(ValueError, match="too small to square"):
+        sprl.fit(sparse.csr_array(X * 1e-170), y, CLEAN, standardize=standardize)
+
+
+def test_a_given_pull_to_a_given_anchor_holds_in_every_run():
+    X, y, _ = draw()
+    model = sprl.fit(X, y, CLEAN, anchor=np.zeros(10), theta=1e12, refit=False)
+    assert_allclose(model.coef, 0, atol=1e-6)
+
+
+def test_a_given_first_threshold_raises_the_calibrated_cap():
+    X, y, _ = draw()
+    assert_array_equal(sprl.fit(X, y, CLEAN, lambda_init=50).history.threshold, [50])
+
+
+def test_one_noisy_clean_row_far_out_does_not_tilt_the_fit():
+    X, y, error = draw()
+    coef = tuned(X, y).coef_
+    X[0] = 5 * coef / np.linalg.norm(coef)
+    y[0] = tuned(X[1:], y[1:]).predict(X[:1])[0] + 3.5
+    assert error(sprl.fit(X, y, CLEAN)) < 1.01 * error(tuned(X, y))

@@ -29,7 +29,10 @@ CLASS_OPTIONS = {
     "class_weight": ["balanced", {0: 0}],
 }
 # What a fit may refuse in this data.
-REFUSALS = "one class|zero on every|too large|extreme|alpha must|needs a loss|label 0|of magnitude"
+REFUSALS = (
+    "one class|zero on every|too large|extreme|alpha must|needs a loss|label 0|of magnitude|"
+    "Every label|not one of y's classes"
+)
 
 
 def draw(rng):
@@ -68,9 +71,13 @@ def draw(rng):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SPRL_HOSTILE_CASES", 400))))
-def test_any_small_problem(seed):
+def test_any_small_problem(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     X, y, clean, options = draw(rng)
+    if seed % 4 == 0:  # the route of a large fit
+        monkeypatch.setattr("sprl._linear.pilot_size", lambda n_rows, *_: n_rows // 3 + 8)
+    if seed % 5 == 0:
+        y = np.where(clean | (rng.random(len(y)) < 0.5), y, np.nan)
     X = list(VIEWS.values())[seed % len(VIEWS)](X)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sprl.SPRLWarning)

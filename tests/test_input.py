@@ -8,8 +8,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
 import sprl
+from sprl._input.features import read_features
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 9, (120, 3)).astype(float)
@@ -334,3 +336,51 @@ def test_predict_takes_one_row_or_none(tidy, tidy_classes):
     assert_allclose(tidy.predict(X[7:8]), X[7:8] @ tidy.coef + tidy.intercept)
     assert tidy.predict(X[:0]).shape == (0,)
     assert tidy_classes.predict_proba(X[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_tall_frame_is_read_in_place(library, mixed):
+    columns = {name: np.tile(X[:, j], 900) for j, name in enumerate(NAMES)}
+    columns["c"] = columns["c"].astype(np.int8 if mixed else float)
+    frame, y = library.DataFrame(columns), np.tile(AMOUNTS, 900)
+    assert np.shares_memory(read_features(frame, apart=True).data.arrays[0], frame["a"].to_numpy())
+    model, expected = (sprl.fit(table, y, CLEAN) for table in (frame, np.tile(X, (900, 1))))
+    assert_allclose(model.predict(frame), expected.predict(np.tile(X, (900, 1))), atol=1e-9)
+
+
+def test_a_short_original_y_in_another_order_is_refused():
+    frame, y, clean = pd.DataFrame(X), pd.Series(CODES), CLEAN[::-1]
+    with pytest.raises(ValueError, match=r"original_y.reindex\(X.index\[clean_idx\]\)"):
+        sprl.fit(frame, y, clean, original_y=y[MASK])
+    assert sprl.fit(frame, y, clean, original_y=y.iloc[clean]).noise_rate < 0.1
+
+
+@pytest.mark.parametrize(
+    ("index", "columns", "y"),
+    [([True, False], [True, False], CODES > 0), ([1, 0], ["1", "0"], 1 * (CODES > 0))],
+)
+def test_a_transition_frame_is_matched_by_label(index, columns, y):
+    frame = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], index, columns)
+    model = sprl.fit(X, y, CLEAN, transition_matrix=frame)
+    assert_allclose(model.transition_matrix, [[0.7, 0.3], [0.1, 0.9]])
+
+
+def test_an_anchor_is_matched_by_name():
+    frame, options = pd.DataFrame(X, columns=NAMES), {"theta": 1e12, "refit": False}
+    backwards = pd.DataFrame([[3.0, 2, 1]], columns=NAMES[::-1])
+    assert_allclose(sprl.fit(frame, AMOUNTS, CLEAN, anchor=backwards, **options).coef, [1, 2, 3])
+    for anchor in pd.Series(1.0, ["a", "b", "see"]), Ridge().fit(frame[NAMES[::-1]], AMOUNTS):
+        with pytest.raises(ValueError, match="not those of the anchor"):
+            sprl.fit(frame, AMOUNTS, CLEAN, anchor=anchor)
+    with pytest.raises(ValueError, match="must be a fitted linear model"):
+        sprl.fit(frame, AMOUNTS, CLEAN, anchor=Ridge())
+
+
+def test_text_that_is_probably_no_class():
+    with pytest.raises(ValueError, match="decimal numbers as text"):
+        sprl.fit(X, AMOUNTS.astype(str), CLEAN)
+    with pytest.warns(sprl.SPRLWarning, match="'nan', which counts as a class"):
+        sprl.fit(X, np.array([np.nan, *WORDS[CODES[1:]]]), CLEAN)
+    with pytest.raises(ValueError, match="Vectorise"):
+        sprl.fit(WORDS[CODES], CODES, CLEAN)

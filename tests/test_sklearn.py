@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -134,3 +135,33 @@ def test_a_given_schedule_paces_an_estimator():
 def test_bad_estimators(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sprl.fit(DATA.X, DATA.y, MASK, **options)
+
+
+def test_a_clone_keeps_its_anchor_fitted():
+    anchor = LogisticRegression().fit(DATA.X, DATA.y_true)
+    estimator = sklearn.clone(sprl.SPRLClassifier(anchor=anchor, theta=1e9, refit=False))
+    coef = estimator.fit(DATA.X, DATA.y, MASK).coef_
+    assert np.corrcoef(coef[0], anchor.coef_[0])[0, 1] > 0.9999
+
+
+def test_class_weight_reaches_the_last_step_of_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    plain, weighted = (
+        sprl.fit(DATA.X, DATA.y_true, MASK, estimator=pipeline, class_weight=weight)
+        for weight in (None, {1: 9})
+    )
+    assert weighted.estimator[-1].intercept_ > plain.estimator[-1].intercept_ + 0.5
+
+
+@pytest.mark.parametrize(
+    ("mask", "advice"), [(1 * MASK, "0s and 1s"), (pd.array([None, *MASK[1:]]), "missing")]
+)
+def test_a_mask_that_is_not_boolean_gets_fitting_advice(mask, advice):
+    with pytest.raises(TypeError, match=advice):
+        sprl.SPRLClassifier().fit(DATA.X, DATA.y, mask)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_a_one_column_y_in_another_order_is_refused():
+    with pytest.raises(ValueError, match="another order"):
+        sprl.SPRLClassifier().fit(pd.DataFrame(DATA.X), pd.DataFrame(DATA.y)[::-1], MASK)

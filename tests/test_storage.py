@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 from pathlib import Path
@@ -124,3 +125,16 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         MODELS["numbers"]().save(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_time_zone_without_a_name_comes_back_as_utc():
+    zone = datetime.timezone(datetime.timedelta(hours=1), "Home")
+    index = pd.date_range("2020", periods=len(CLASSES.y), freq="h", tz=zone)
+    model = fit_classes(pd.DataFrame(CLASSES.X, index=index))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.issues().index.equals(model.issues().index.tz_convert("UTC"))
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"model\.sprl"):
+        fit_classes(CLASSES.X).save(tmp_path / "none" / "model.sprl")

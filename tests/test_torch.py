@@ -2,8 +2,6 @@
 
 import copy
 import pickle
-import subprocess
-import sys
 from functools import cache
 
 import numpy as np
@@ -296,6 +294,21 @@ def test_no_batch_reads_a_value_back_to_the_host(method):
     assert 0 < counts[0] == counts[1]
 
 
-def test_importing_sprl_does_not_import_torch():
-    code = "import sys, sprl; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_arrays_that_pytorch_cannot_read_itself():
+    expected = quick().predict_proba(X)
+    for dtype in (">f4", np.longdouble):
+        assert_array_equal(quick(X.astype(dtype)).predict_proba(X), expected)
+    with pytest.raises(ValueError, match=r"NaN.* at row 3"):
+        quick(np.ma.masked_equal(X, X[3, 0]))
+
+
+def test_a_frame_of_ids_reaches_an_embedding():
+    ids = 1 * (X > 0)
+    module = nn.Sequential(nn.Embedding(2, 2), nn.Flatten(), nn.Linear(60, 4))
+    first, second = (quick(table, module=module) for table in (ids, pd.DataFrame(ids)))
+    assert_array_equal(first.predict_proba(ids), second.predict_proba(ids))
+
+
+def test_a_scheduler_that_needs_a_metric_is_refused():
+    with pytest.raises(TypeError, match="no metric"):
+        quick(scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau)

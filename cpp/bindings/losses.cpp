@@ -63,7 +63,7 @@ void register_losses(py::module_& module) {
           "scores"_a, "n_threads"_a = 1, WithoutGil());
   bind_class<SquaredLoss, SmoothLoss>(module, "SquaredLoss").def(py::init<Vector>(), "y"_a);
   bind_class<HingeLoss, SmoothLoss>(module, "HingeLoss")
-      .def(py::init<Labels, Index, double>(), "labels"_a, "n_classes"_a, "rounding"_a = 0);
+      .def(py::init<Labels, Index, double>(), "labels"_a, "n_classes"_a, "rounding"_a);
   bind_class<SoftmaxLoss, SmoothLoss>(module, "SoftmaxLoss")
       .def(py::init<std::shared_ptr<ProbabilityLoss>, Labels, Index, Flags, LabelModel,
                     LabelModel>(),

@@ -17,13 +17,30 @@ std::shared_ptr<Matrix> owning(Matrix* view, py::object arrays) {
 }
 
 template <class Scalar>
-std::shared_ptr<Matrix> dense(const py::array_t<Scalar>& x) {
+std::shared_ptr<Matrix> dense(const py::array_t<Scalar>& x, bool on_disk) {
   require(x.ndim() == 2, "X must have two dimensions");
   const auto step = [&](int axis) {
     return x.shape(axis) > 1 ? x.strides(axis) / static_cast<Index>(sizeof(Scalar)) : 1;
   };
-  const DenseData<Scalar> data{x.data(), step(0), step(1)};
-  return owning(new DenseMatrix<Scalar>(data, x.shape(0), x.shape(1)), x);
+  const Index n = x.shape(0), p = x.shape(1);
+  if (step(1) == 1) {
+    return owning(new DenseMatrix<Scalar>({x.data(), step(0), n, p, on_disk}, n, p), x);
+  }
+  require(step(0) == 1, "X needs contiguous rows or columns");
+  std::vector<const Scalar*> starts(p);
+  for (Index j = 0; j < p; ++j) starts[j] = x.data() + j * step(1);
+  return owning(new DenseMatrix<Scalar>(DenseCells(std::move(starts)), n, p), x);
+}
+
+template <class Scalar>
+std::shared_ptr<Matrix> columns(const std::vector<Contiguous<Scalar>>& arrays, Index n_rows) {
+  std::vector<const Scalar*> starts;
+  for (const auto& array : arrays) {
+    require(array.size() == n_rows, "each column needs a value a row");
+    starts.push_back(array.data());
+  }
+  return owning(new DenseMatrix<Scalar>(DenseCells(std::move(starts)), n_rows, arrays.size()),
+                py::cast(arrays));
 }
 
 template <class Scalar, class Position>
@@ -40,7 +57,8 @@ std::shared_ptr<Matrix> csr(const Contiguous<Scalar>& values, const Contiguous<P
 // noconvert: an array that would need a copy is refused, so that none is made silently.
 template <class Scalar>
 void register_views(py::module_& module) {
-  module.def("dense", &dense<Scalar>, "x"_a.noconvert());
+  module.def("dense", &dense<Scalar>, "x"_a.noconvert(), "on_disk"_a = false);
+  module.def("columns", &columns<Scalar>, "arrays"_a.noconvert(), "n_rows"_a);
   const auto register_csr = [&](auto view) {
     module.def("csr", view, "values"_a.noconvert(), "columns"_a.noconvert(),
                "row_starts"_a.noconvert(), "n_rows"_a, "n_features"_a);
@@ -118,12 +136,11 @@ void register_matrices(py::module_& module) {
           "w"_a, "rows"_a = py::none(), "squared"_a = false, WithoutGil())
       .def(
           "accumulate",
-          [](const Design& self, const Eigen::Ref<const Table>& factors, const RowArray& array) {
-            const Rows rows = checked_rows(self, array);
-            require(factors.rows() == rows.size(), "factors needs a line a row");
-            return unpadded(self.accumulate(rows, padded(factors)), factors.cols());
+          [](const Design& self, const Eigen::Ref<const Table>& factors) {
+            require(factors.rows() == self.n_rows(), "factors needs a line a row");
+            return unpadded(self.accumulate(self.all_rows(), padded(factors)), factors.cols());
           },
-          "factors"_a, "rows"_a = py::none(), WithoutGil())
+          "factors"_a, WithoutGil())
       .def(
           "spans",
           [](const Design& self, const RowArray& rows) {

@@ -66,7 +66,7 @@ void register_solvers(py::module_& module) {
       .def(py::init([](double alpha, double theta, const std::optional<Table>& anchor) {
              return Penalty{alpha, theta, anchor ? padded(*anchor) : Coefs()};
            }),
-           "alpha"_a, "theta"_a = 0, "anchor"_a = py::none())
+           "alpha"_a, "theta"_a, "anchor"_a)
       .def("value", [](const Penalty& self, const Table& w) { return self.value(padded(w)); })
       .def("half_gradient", [](const Penalty& self, const Table& w) {
         return unpadded(self.half_gradient(padded(w)), w.cols());
@@ -83,7 +83,13 @@ void register_solvers(py::module_& module) {
       .def_readwrite("tolerance", &Solver::tolerance)
       .def_property_readonly("total_loss", &Solver::total_loss)
       .def_property_readonly("normal", &Solver::normal)
-      .def("solve", &Solver::solve, "row_weights"_a, "penalty"_a, WithoutGil());
+      .def(
+          "solve",
+          [](Solver& self, const VectorView& row_weights, const Penalty& penalty) {
+            self.check_shapes(row_weights, penalty);
+            return self.solve(row_weights, penalty);
+          },
+          "row_weights"_a, "penalty"_a, WithoutGil());
 
   bind_solver<HingeSolver, HingeLoss>(module, "HingeSolver");
   bind_solver<RidgeSolver, SquaredLoss>(module, "RidgeSolver")

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from sprl import _core
 from sprl._calibration.class_noise import KEEP_BELOW, ClassNoise
@@ -17,7 +19,7 @@ from sprl._calibration.number_noise import LEAST_JUDGES, NumberNoise, typical_si
 from sprl._calibration.plan import scheduled
 from sprl._engine import surprises
 from sprl._folds import deal
-from sprl._linear import class_weights
+from sprl._input.labels import count_scores
 from sprl._model import Model
 from sprl._options import LINEAR_OPTIONS, Options
 from sprl._pacing import History, pace
@@ -100,14 +102,14 @@ class _CrossFitted(_core.PacedModel):
             k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
         ]
         model.set_params(**dict.fromkeys(unseeded, self.problem.options.seed))
-        extra = {"sample_weight": weights} if (weights != 1).any() else {}
+        extra = {_weight_name(model): weights} if (weights != 1).any() else {}
         model.fit(self.problem.take_rows(rows), y if classes is None else classes[y], **extra)
         self.tick()
         return EstimatorPredictor(model, classes)
 
     def cross_fit(self, mask: Flags, transition: Floats | None = None) -> _Round:
         targets, given = self.targets, self.problem.priors.transition
-        scores = np.zeros((len(mask), 1 if targets.n_classes <= 2 else targets.n_classes))
+        scores = np.zeros((len(mask), count_scores(targets.classes)))
         for fold in self.folds:
             training = mask.copy()
             training[fold] = False
@@ -174,12 +176,17 @@ class _CrossFitted(_core.PacedModel):
         return options, *pace(self, options, lambda: None)
 
 
+def _weight_name(model: Any) -> str:
+    """A Pipeline's weights go to its last step."""
+    if not isinstance(model, Pipeline) or get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    name, last = model.steps[-1]
+    return f"{name}__{_weight_name(last)}"
+
+
 def fit_estimator(problem: Problem, tick: Tick) -> Model:
-    targets = problem.targets
-    if problem.priors.class_weight is not None:
-        totals = targets.class_totals()
-        targets = targets.weighted_by_class(class_weights(problem.priors, totals))
-    paced = _CrossFitted(replace(problem, targets=targets), tick)
+    paced = _CrossFitted(problem.weighted_by_class(), tick)
+    targets = paced.targets
     paced.round = paced.cross_fit(paced.used) if problem.options.unpaced else paced.start()
 
     best = None

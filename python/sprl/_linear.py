@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,58 +12,57 @@ from sprl._audit import Audit
 from sprl._calibration import classification
 from sprl._calibration.class_noise import ClassNoise
 from sprl._calibration.number_noise import NumberNoise
-from sprl._calibration.plan import Noise, Part, Plan, without_anchor
+from sprl._calibration.plan import Noise, Plan
 from sprl._engine import Engine, Outcome, Run, compile_loss
 from sprl._errors import warn
 from sprl._input.features import read_features
 from sprl._model import Model
-from sprl._options import Options
+from sprl._pilot import draw_pilot, pilot_size, stratum_counts
+from sprl._planning import make_plan
 from sprl._predictor import LinearPredictor
 from sprl._problem import Priors, Problem
 from sprl._progress import Tick
 from sprl._targets import Targets
 from sprl._types import Array, Floats, Positions
-from sprl._units import Units
 
 MOST_NAMED_ROWS = 10
 DROPPED_CHANCE = 0.99
 
 
-def fit_linear(problem: Problem, tick: Tick) -> Model:
-    features, targets, options, priors = (
-        problem.features,
-        problem.targets,
-        problem.options,
-        problem.priors,
-    )
-    assert features is not None
-    if weights_rows_by_class(options, priors):
-        totals = targets.class_totals()
-        targets = targets.weighted_by_class(class_weights(priors, totals))
-        priors = replace(priors, class_weight=None)
-    engine = Engine(features, targets, options)
-    counts = _defaults.stratum_counts(targets)
-    n_rows = len(targets.y)
-    size = _defaults.pilot_size(n_rows, features.matrix.n_features, targets.n_classes)
+class _Rows:
+    """A `Source` in memory."""
 
-    def execute(run: Run) -> Outcome:
-        return engine.run(run, tick)
+    def __init__(self, engine: Engine, priors: Priors, tick: Tick) -> None:
+        self.engine, self.priors, self.tick = engine, priors, tick
+        self.options, self.units = engine.options, engine.units
+        self.counts = stratum_counts(engine.targets)
 
-    if not _defaults.needs_calibration(options, priors):
-        plan = literal_plan(options, priors, engine.units, bool(counts[1]), execute)
-    elif size == n_rows:
-        plan = _defaults.calibrate(engine, priors, tick)
-    else:
-        rows = _defaults.draw_pilot(targets, _defaults.pilot_rates(counts, size), options.seed or 0)
-        pilot = Engine(
-            read_features(features.data[rows]), targets.take(rows), options, engine.units
-        )
-        plan = _defaults.calibrate(pilot, priors, tick)
-        plan = replace(plan, dropped=rows[plan.dropped])
+    def execute(self, run: Run) -> Outcome:
+        return self.engine.run(run, self.tick)
+
+    def calibrate(self, rates: Floats | None) -> Plan:
+        engine, targets = self.engine, self.engine.targets
+        if rates is None:
+            return _defaults.calibrate(engine, self.priors, self.tick)
+        rows = draw_pilot(targets, rates, self.options.seed or 0)
+        features = read_features(engine.features.data[rows])
+        self.pilot = Engine(features, targets.take(rows), self.options, self.units)
+        plan = _defaults.calibrate(self.pilot, self.priors, self.tick)
         engine.adopt(plan.units)
-        engine.targets = targets.doubting(plan.dropped)
-        recalibrate = partial(classification.recalibrated, pilot, priors)
-        plan = _defaults.scale_up(plan, execute, recalibrate, options, counts.sum() / len(rows))
+        engine.targets = targets.doubting(rows[plan.dropped])
+        return replace(plan, dropped=rows[plan.dropped])
+
+    def recalibrate(self, weights: Floats, transition: Floats | None) -> Floats:
+        return classification.recalibrated(self.pilot, self.priors, weights, transition)
+
+
+def fit_linear(problem: Problem, tick: Tick) -> Model:
+    problem = problem.weighted_by_class()
+    features, targets = problem.features, problem.targets
+    assert features is not None
+    engine = Engine(features, targets, problem.options)
+    size = pilot_size(len(targets.y), features.matrix.n_features, targets.n_classes)
+    plan = make_plan(_Rows(engine, problem.priors, tick), size)
 
     origin, dropped = problem.origin, plan.dropped
     scores = plan.held_out
@@ -81,35 +78,6 @@ def fit_linear(problem: Problem, tick: Tick) -> Model:
         )
 
     return assemble(plan, targets.classes, features.names, plan.parts[0].outcome.selected, audit)
-
-
-def weights_rows_by_class(options: Options, priors: Priors) -> bool:
-    """The defaults weight true classes, by shifting the odds. Other fits weight given labels."""
-    shifts_odds = options.lambda_max is None and options.fit_intercept and options.loss != "hinge"
-    return priors.class_weight is not None and not shifts_odds
-
-
-def class_weights(priors: Priors, totals: Floats) -> Floats:
-    if isinstance(priors.class_weight, np.ndarray):
-        if not priors.class_weight @ totals:
-            raise ValueError("class_weight is zero on every row that has a weight.")
-        return priors.class_weight
-    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-
-
-def literal_plan(
-    options: Options,
-    priors: Priors,
-    units: Units,
-    has_clean_rows: bool,
-    execute: Callable[[Run], Outcome],
-) -> Plan:
-    """One run of Algorithm 1, with nothing calibrated."""
-    anchor = None if priors.anchor is None else units.from_user(priors.anchor)
-    run = Run(without_anchor(options, has_clean_rows, anchor), None, anchor, priors.transition)
-    outcome = execute(run)
-    part = Part(run, outcome, np.eye(outcome.weights.shape[1]))
-    return Plan(units, [part], outcome.weights, None, None, priors.transition)
 
 
 def estimate_noise(scores: Floats, targets: Targets, run: Run) -> Noise:

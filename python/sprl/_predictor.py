@@ -30,7 +30,9 @@ def softmax(scores: Floats) -> Floats:
     return shares.T
 
 
-def check_names(found: tuple[Any, ...] | None, names: tuple[Any, ...] | None) -> None:
+def check_names(
+    found: tuple[Any, ...] | None, names: tuple[Any, ...] | None, owner: str = "fit"
+) -> None:
     # As text, which is how a model file holds names such as timestamps.
     found, names = (tuple(map(str, each or ())) for each in (found, names))
     if names and found and found != names:
@@ -38,9 +40,8 @@ def check_names(found: tuple[Any, ...] | None, names: tuple[Any, ...] | None) ->
         problems = [f"it lacks {lacking[:5]}"] * bool(lacking)
         problems += [f"{unknown[:5]} are new"] * bool(unknown)
         reason = ", and ".join(problems) or "they are in another order"
-        raise ValueError(
-            f"X's columns are not those of the fit: {reason}. Pass X[list(model.feature_names)]."
-        )
+        advice = " Pass X[list(model.feature_names)]." * (owner == "fit")
+        raise ValueError(f"X's columns are not those of the {owner}: {reason}.{advice}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class LinearPredictor:
     n_threads: int | None = None
 
     def scores(self, X: Any) -> Floats:
-        features = read_features(X, for_fit=False)
+        features = read_features(X, for_fit=False, apart=True)
         check_names(features.names, self.names)
         if (found := features.matrix.n_features) != (needed := len(self.weights) - 1):
             raise ValueError(f"X has {found} features, but the model was fitted on {needed}.")
@@ -60,7 +61,6 @@ class LinearPredictor:
         design = _core.Design(features.matrix, min(self.n_threads or cores, cores))
         scores = design.scores(self.weights)
         if not np.isfinite(scores).all():
-            with features.naming_cells():
-                design.find_bad_cell()
+            features.check_cells()
             raise ValueError("X is so large that its scores overflow.")
         return scores

@@ -10,7 +10,7 @@ import numpy as np
 from sprl._input import rows
 from sprl._input.features import Features, is_sparse, read_features
 from sprl._input.frames import Origin, is_pandas
-from sprl._input.labels import read_column
+from sprl._input.labels import count_scores, read_column
 from sprl._model import Model
 from sprl._options import LINEAR_OPTIONS, Options
 from sprl._predictor import check_names
@@ -26,6 +26,19 @@ class Priors:
     transition: Floats | None = None
     anchor: Floats | None = None
 
+    def weights_labels(self, options: Options) -> bool:
+        """The defaults weight true classes, by shifting the odds. Other fits weight labels."""
+        shifts = options.lambda_max is None and options.fit_intercept and options.loss != "hinge"
+        return self.class_weight is not None and not shifts
+
+    def label_weights(self, totals: Floats) -> Floats:
+        """`class_weight` as numbers, given the total weight of each label's rows."""
+        if isinstance(self.class_weight, np.ndarray):
+            if not self.class_weight @ totals:
+                raise ValueError("class_weight is zero on every row that has a weight.")
+            return self.class_weight
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -36,6 +49,15 @@ class Problem:
     priors: Priors
     origin: Origin
     estimator: Any = None
+
+    def weighted_by_class(self) -> Problem:
+        """With `class_weight` moved into the rows' weights, where that is what it means."""
+        priors, targets = self.priors, self.targets
+        options = self.options if self.features else replace(self.options, fit_intercept=False)
+        if not priors.weights_labels(options):
+            return self
+        targets = targets.weighted_by_class(priors.label_weights(targets.class_totals()))
+        return replace(self, targets=targets, priors=replace(priors, class_weight=None))
 
     def take(self, rows: Positions) -> Problem:
         X = self.take_rows(rows)
@@ -68,7 +90,7 @@ def read_problem(
     options = Options.read(**given)
     origin, features = Origin.of(X, y), None
     if estimator is None:
-        features = read_features(X)
+        features = read_features(X, apart=True)
         n_rows, n_features, names = (
             features.matrix.n_rows,
             features.matrix.n_features,
@@ -149,21 +171,18 @@ def read_priors(
 def _read_anchor(
     anchor: Any, n_features: int, names: tuple[Any, ...] | None, classes: Array | None
 ) -> Floats:
-    n_scores = len(classes) if classes is not None and len(classes) > 2 else 1
-    intercept = 0.0
+    n_scores, known, intercept = count_scores(classes), classes, 0.0
     if hasattr(anchor, "coef_"):  # a scikit-learn model
-        known, anchor, intercept = (
-            getattr(anchor, "classes_", None),
-            anchor.coef_,
-            anchor.intercept_,
-        )
+        check_names(names, tuple(getattr(anchor, "feature_names_in_", ())), "anchor")
+        known = getattr(anchor, "classes_", None)
+        anchor, intercept = anchor.coef_, anchor.intercept_
     elif isinstance(anchor, Model):
-        check_names(names, anchor.feature_names)
+        check_names(names, anchor.feature_names, "anchor")
         known, anchor, intercept = anchor.classes, anchor.coef, anchor.intercept
-    else:
-        known = classes
-        if is_pandas(anchor, "Series") and names and set(anchor.index) == set(names):
-            anchor = anchor.reindex(list(names))
+    elif hasattr(anchor, "fit"):
+        raise ValueError(f"anchor must be a fitted linear model, but {anchor!r} has no coef_.")
+    elif names and is_pandas(anchor, "Series", "DataFrame"):
+        anchor = _in_order(anchor, names)
     if np.asarray(known).tolist() != np.asarray(classes).tolist():
         raise ValueError(f"anchor's classes are {known}, but y's are {classes}.")
     shape = np.shape(anchor)
@@ -179,3 +198,13 @@ def _read_anchor(
         raise ValueError("anchor must hold finite numbers.")
     coef = column.present.reshape(n_scores, n_features).T
     return np.vstack([coef, np.broadcast_to(intercept, n_scores)], dtype=np.float64)
+
+
+def _in_order(coefficients: Any, names: tuple[Any, ...]) -> Any:
+    """A pandas series or frame, with its last axis in the order of `names` if it has names."""
+    axis, labels = coefficients.ndim - 1, coefficients.axes[-1]
+    if set(labels) == set(names):
+        return coefficients.reindex(list(names), axis=axis)
+    if set(labels) & set(names):
+        check_names(names, tuple(labels), "anchor")
+    return coefficients

@@ -9,6 +9,7 @@ import numpy as np
 
 from sprl._audit import Audit
 from sprl._calibration.class_noise import ClassNoise
+from sprl._calibration.number_noise import typical_size
 from sprl._calibration.plan import Part, Plan
 from sprl._engine import Engine, Outcome, Run
 from sprl._linear import assemble
@@ -30,7 +31,7 @@ def fit_rolr(problem: Problem, trim: float) -> Model:
     signs = np.where(targets.y[:, None] == np.arange(n_classes)[n_classes == 2 :], 1.0, -1.0)
     norms = design.scores(np.append(np.ones(design.n_features), 0)[:, None], squared=True)[:, 0]
     used = targets.weights > 0
-    eligible = used & (norms <= EXTREME**2 * np.median(norms[used]))
+    eligible = used & (norms <= EXTREME**2 * typical_size(norms[used]))
     # The method assumes centred rows and no intercept.
     mean = design.accumulate((targets.weights * eligible)[:, None])[:-1] / (
         targets.weights @ eligible

@@ -62,7 +62,7 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
         if clean_mask is not None:
             read_clean_mask(clean_mask)
         if len(getattr(y, "shape", ())) == 2:
-            y = column_or_1d(y, warn=True)
+            column_or_1d(y, warn=True)  # only for its checks: it would drop a pandas index
         data = {"task": self._task, "sample_weight": sample_weight, "original_y": original_y}
         self.model_ = fit(X, y, clean_mask, **data, **self.get_params(deep=False))
         validate_data(self, X, skip_check_array=True)
@@ -80,6 +80,10 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def n_iter_(self) -> int:
         return self._fitted().n_iter
+
+    def __sklearn_clone__(self) -> Any:
+        """An anchor is data, so it stays fitted."""
+        return super().__sklearn_clone__().set_params(anchor=self.anchor)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

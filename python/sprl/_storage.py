@@ -6,6 +6,7 @@ import io
 import json
 import os
 import uuid
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
@@ -33,6 +34,10 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # not `partial`
     finally:
         partial.unlink(missing_ok=True)
 
@@ -167,7 +172,8 @@ def _build_index(levels: list[dict[str, Any]]) -> Any:
         index = pd.Index(level["values"], name=_hashable(level["name"]), tupleize_cols=False)
         if level["utc"]:
             index = index.tz_localize("UTC")
-        built.append(
-            index if level["dtype"].startswith("interval") else index.astype(level["dtype"])
-        )
+        if not level["dtype"].startswith("interval"):
+            with suppress(TypeError):  # a time zone that has no name stays UTC
+                index = index.astype(level["dtype"])
+        built.append(index)
     return built[0] if len(built) == 1 else pd.MultiIndex.from_arrays(built)

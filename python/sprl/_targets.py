@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sprl._errors import warn
 from sprl._input import labels, rows
 from sprl._input.frames import Origin
 from sprl._types import Array, Flags, Floats, Positions, Task
@@ -79,20 +80,38 @@ def read_targets(
     sample_weight: Any = None,
     original_y: Any = None,
 ) -> Targets:
-    if y is None:
-        raise ValueError("A fit requires y to be passed, but the target y is None.")
-    column = labels.read_column("y", y)
+    column = labels.read_column("y", required(y))
     rows.check_length("y", len(column.missing), n_rows)
-    if len(column.present) == 0:
-        raise ValueError("Every label in y is missing (NaN)." if n_rows else "X has no rows.")
+    check_some_label(column, n_rows)
     for name, data in {"y": y, "sample_weight": sample_weight, "original_y": original_y}.items():
         origin.check_order(name, data)
     clean_rows = rows.read_clean_rows(clean_idx, n_rows, origin)
+    if original_y is not None and len(clean_rows) < n_rows:
+        origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
     targets = build_targets(
         column, clean_rows, choose_classes(column, task), sample_weight, original_y
     )
     check_some_weight(targets.weights.sum())
     return targets
+
+
+def required(y: Any) -> Any:
+    if y is None:
+        raise ValueError("A fit requires y to be passed, but the target y is None.")
+    return y
+
+
+def check_some_label(y: labels.Column, n_rows: int) -> None:
+    if len(y.present) == 0:
+        raise ValueError("Every label in y is missing (NaN)." if n_rows else "X has no rows.")
+
+
+def check_original_length(length: int, n_rows: int, n_clean: int) -> None:
+    if length not in (n_rows, n_clean):
+        raise ValueError(
+            f"original_y has length {length}, but needs one label for each of the {n_rows} rows, "
+            f"or for each of the {n_clean} clean rows."
+        )
 
 
 def choose_classes(y: labels.Column, task: Task | None) -> Array | None:
@@ -101,6 +120,8 @@ def choose_classes(y: labels.Column, task: Task | None) -> Array | None:
         return None
     classes = labels.find_classes(y.present)
     labels.check_classes(classes)
+    for label in {"", "nan"}.intersection(classes.tolist()):
+        warn(f"y has the label {label!r}, which counts as a class. If it means missing, use None.")
     return classes
 
 
@@ -143,13 +164,9 @@ def _values(name: str, column: labels.Column, classes: Array | None) -> Array:
 
 def _read_original(data: Any, clean_rows: Positions, n_rows: int, classes: Array | None) -> Floats:
     column = labels.read_column("original_y", data)
+    check_original_length(len(column.missing), n_rows, len(clean_rows))
     if len(column.missing) == n_rows:
         column = column.take(clean_rows)
-    elif len(column.missing) != len(clean_rows):
-        raise ValueError(
-            f"original_y has length {len(column.missing)}, but needs one label for each of the "
-            f"{n_rows} rows, or for each of the {len(clean_rows)} clean rows."
-        )
     original = np.full(n_rows, np.nan)
     original[clean_rows] = np.where(column.missing, np.nan, _values("original_y", column, classes))
     return original

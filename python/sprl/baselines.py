@@ -64,6 +64,8 @@ def rolr(X: Any, y: Any, clean_idx: Any = None, *, trim: float = 0.1, **options:
     Drops rows of extreme norm, then maximises the sum of y x.w over the unit ball, leaving out the
     share `trim` of its terms that are largest in size.
     """
+    if options.get("task") == "regression":
+        raise ValueError("rolr is for classification only.")
     problem = read_problem(X, y, clean_idx, **{**options, "loss": "hinge"})
     return fit_rolr(problem, check_number("trim", trim, at_least=0, below=1))
 

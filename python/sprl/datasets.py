@@ -137,7 +137,9 @@ def _appeal_of_wrong_classes(
     """A random linear function of x for each true and given class, plus Gumbel noise."""
     if X is None:
         raise ValueError('noise="instance" needs X.')
-    data = read_features(X).data
+    features = read_features(X)
+    features.check_cells()
+    data = features.data
     rows.check_length("y", len(codes), data.shape[0])
     spread = np.ones(data.shape[1]) if is_sparse(data) else data.std(axis=0)
     spread[spread == 0] = 1

@@ -16,12 +16,18 @@ MOST_ANNOTATED_CLASSES = 10
 MOST_NAMED_CLASSES = 30
 
 
+def _check(model: Model) -> None:
+    if not isinstance(model, Model):
+        raise TypeError("model must be a sprl.Model. Of a scikit-learn estimator, pass model_.")
+
+
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
 def history(model: Model, ax: Axes | None = None) -> Axes:
     """The rows in use at each pass, with the threshold on a second scale."""
+    _check(model)
     ax = _axes(ax)
     passes = np.arange(1, model.n_iter + 1)
     lines = ax.plot(passes, model.history.n_selected, ".-", color=KEPT, label="rows in use")
@@ -37,6 +43,7 @@ def history(model: Model, ax: Axes | None = None) -> Axes:
 
 def losses(model: Model, ax: Axes | None = None) -> Axes:
     """The losses of the noisy rows that were kept and rejected, and the last threshold."""
+    _check(model)
     ax = _axes(ax)
     audit, threshold = model._audit, model.history.threshold[-1]
     noisy = ~audit.clean & ~audit.missing
@@ -60,6 +67,7 @@ def losses(model: Model, ax: Axes | None = None) -> Axes:
 
 def transition_matrix(model: Model, ax: Axes | None = None) -> Axes:
     """The chance that each true class was given each label."""
+    _check(model)
     matrix, classes = model.transition_matrix, model.classes
     if matrix is None or classes is None:
         raise ValueError("This model has no transition matrix: it is a regression or uncorrected.")

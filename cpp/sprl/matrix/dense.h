@@ -5,28 +5,21 @@
 
 #include "sprl/base/errors.h"
 #include "sprl/base/product.h"
-#include "sprl/matrix/matrix.h"
+#include "sprl/matrix/dense_cells.h"
 
 namespace sprl {
-
-// Entry (i, j) is data[i * row_step + j * column_step]; one of the steps is 1.
-template <class Scalar>
-struct DenseData {
-  const Scalar* data;
-  Index row_step;
-  Index column_step;
-};
 
 // One score a row is bound by memory, so it reads X in place. Several go through the panel.
 template <class Scalar>
 class DenseBlock final : public Block {
  public:
-  DenseBlock(DenseData<Scalar> x, Index n_features, Index capacity, const Coordinates& coordinates)
+  DenseBlock(const DenseCells<Scalar>& x, Index n_features, Index capacity,
+             const Coordinates& coordinates)
       : Block(n_features, capacity, coordinates), x_(x), buffer_(n_features) {}
 
   void look_ahead() override {
-    for (int line = 0; line < 14 && by_rows() && fetched_rows_ < upcoming_.size(); ++line) {
-      Eigen::internal::prefetch(x_.data + upcoming_[fetched_rows_] * x_.row_step + fetched_cells_);
+    for (int line = 0; line < 14 && x_.by_rows() && fetched_rows_ < upcoming_.size(); ++line) {
+      Eigen::internal::prefetch(x_.row(upcoming_[fetched_rows_]) + fetched_cells_);
       fetched_cells_ += 64 / sizeof(Scalar);
       if (fetched_cells_ >= n_features_) {
         fetched_cells_ = 0;
@@ -76,53 +69,73 @@ class DenseBlock final : public Block {
     return kSquared ? (z * gain) * (z * gain) : z;
   }
 
-  bool by_rows() const { return x_.column_step == 1; }
-  const Scalar* row(Index i) const {
-    return x_.data + rows_[std::min(i, rows_.size() - 1)] * x_.row_step;
-  }
-  const Scalar* column(Index j) const { return x_.data + j * x_.column_step; }
+  const Scalar* row(Index i) const { return x_.row(rows_[std::min(i, rows_.size() - 1)]); }
 
   // Kernels take four rows at a time, one from each quarter: four plain streams through memory.
   Index quarter() const { return (rows_.size() + 3) / 4; }
 
   // Row i. Scattered rows defeat the processor's own prefetching, so this asks for a later one.
-  const Scalar* take(Index i, Index ahead = 2) const {
-    if (!rows_.is_range()) {
-      const Scalar* x = row(i + ahead);
-      const Index length = std::min<Index>(n_features_, 1024 / sizeof(Scalar));
-      for (Index j = 0; j < length; j += 64 / sizeof(Scalar)) Eigen::internal::prefetch(x + j);
-    }
+  EIGEN_ALWAYS_INLINE const Scalar* take(Index i, Index ahead = 2) const {
+    if (rows_.is_range()) return row(i);
+    const Scalar* x = row(i + ahead);
+    const Index length = std::min<Index>(n_features_, 1024 / sizeof(Scalar));
+    for (Index j = 0; j < length; j += 64 / sizeof(Scalar)) Eigen::internal::prefetch(x + j);
     return row(i);
   }
 
-  // Column j of the loaded rows, contiguous.
-  const Scalar* pick(Index j) const {
-    const Index size = rows_.size();
-    const Scalar* x = column(j);
-    const Scalar* next = column(std::min(j + 2, n_features_ - 1));
-    if (rows_.is_range()) {
-      for (Index i = 0; i < size; i += 64 / sizeof(Scalar)) {
-        Eigen::internal::prefetch(next + rows_[i]);
+  // Column-major kernels take four columns at a time. Past the last, they repeat it at no weight.
+  struct Quartet {
+    const Scalar* x[4];  // the loaded rows' cells, contiguous
+    double shift[4];
+    double gain[4];
+  };
+
+  template <bool kSquared>
+  static double at(const Quartet& z, Index i, int k) {
+    return entry<kSquared>(z.x[k][i], z.shift[k], z.gain[k]);
+  }
+
+  Quartet pick(Index first) const {
+    const Rows rows = rows_;
+    const Index size = rows.size(), last = n_features_ - 1;
+    if (!rows.is_range()) picked_.resize(4 * capacity_);
+    Quartet four;
+    for (int k = 0; k < 4; ++k) {
+      const Index j = std::min(first + k, last);
+      const Scalar *x = x_.column(j), *next = x_.column(std::min(j + 4, last));
+      four.shift[k] = coordinates_.shift[j];
+      four.gain[k] = first + k <= last ? coordinates_.gain[j] : 0;
+      if (rows.is_range()) {
+        for (Index i = 0; i < size; i += 64 / sizeof(Scalar)) {
+          Eigen::internal::prefetch(next + rows[i]);
+        }
+        four.x[k] = x + rows[0];
+        continue;
       }
-      return x + rows_[0];
+      Scalar* cells = picked_.data() + k * capacity_;
+      for (Index i = 0; i < size; ++i) {
+        Eigen::internal::prefetch(next + rows[i]);
+        cells[i] = x[rows[i]];
+      }
+      four.x[k] = cells;
     }
-    picked_.resize(capacity_);
-    for (Index i = 0; i < size; ++i) {
-      Eigen::internal::prefetch(next + rows_[i]);
-      picked_[i] = x[rows_[i]];
-    }
-    return picked_.data();
+    return four;
   }
 
   template <bool kSquared>
   void add_scores(const double* w, double* out) const {
     const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
     const Index size = rows_.size(), p = n_features_;
-    if (!by_rows()) {
-      for (Index j = 0; j < p; ++j) {
-        const Scalar* x = pick(j);
+    if (!x_.by_rows()) {
+      for (Index j = 0; j < p; j += 4) {
+        const Quartet z = pick(j);
+        const auto weight = [&](int k) { return j + k < p ? w[j + k] : 0.0; };
+        const double w0 = weight(0), w1 = weight(1), w2 = weight(2), w3 = weight(3);
 #pragma omp simd
-        for (Index i = 0; i < size; ++i) out[i] += entry<kSquared>(x[i], shift[j], gain[j]) * w[j];
+        for (Index i = 0; i < size; ++i) {
+          out[i] += at<kSquared>(z, i, 0) * w0 + at<kSquared>(z, i, 1) * w1 +
+                    at<kSquared>(z, i, 2) * w2 + at<kSquared>(z, i, 3) * w3;
+        }
       }
       return;
     }
@@ -146,15 +159,19 @@ class DenseBlock final : public Block {
   void add_sums(const double* factors, double* sums) const {
     const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
     const Index size = rows_.size(), p = n_features_;
-    if (!by_rows()) {
-      for (Index j = 0; j < p; ++j) {
-        const Scalar* x = pick(j);
-        double sum = 0;
-#pragma omp simd reduction(+ : sum)
+    if (!x_.by_rows()) {
+      for (Index j = 0; j < p; j += 4) {
+        const Quartet z = pick(j);
+        double s0 = 0, s1 = 0, s2 = 0, s3 = 0;
+#pragma omp simd reduction(+ : s0, s1, s2, s3)
         for (Index i = 0; i < size; ++i) {
-          sum += entry<kSquared>(x[i], shift[j], gain[j]) * factors[i];
+          s0 += at<kSquared>(z, i, 0) * factors[i];
+          s1 += at<kSquared>(z, i, 1) * factors[i];
+          s2 += at<kSquared>(z, i, 2) * factors[i];
+          s3 += at<kSquared>(z, i, 3) * factors[i];
         }
-        sums[j] += sum;
+        const double found[] = {s0, s1, s2, s3};
+        for (Index k = 0; k < 4 && j + k < p; ++k) sums[j + k] += found[k];
       }
       return;
     }
@@ -177,11 +194,15 @@ class DenseBlock final : public Block {
   void gather(Table& panel) const override {
     const double *shift = coordinates_.shift.data(), *gain = coordinates_.gain.data();
     const Index size = rows_.size(), p = n_features_;
-    if (!by_rows()) {
-      for (Index j = 0; j < p; ++j) {
-        const Scalar* x = pick(j);
-        const double column_shift = shift[j], column_gain = gain[j];
-        for (Index i = 0; i < size; ++i) panel(i, j) = (x[i] - column_shift) * column_gain;
+    if (!x_.by_rows()) {
+      for (Index j = 0; j < p; j += 4) {
+        const Quartet z = pick(j);
+        const Eigen::Array4d shifts(z.shift), gains(z.gain);
+        double* line = &panel(0, j);
+        for (Index i = 0, stride = panel.cols(); i < size; ++i) {
+          const Eigen::Array4d x(z.x[0][i], z.x[1][i], z.x[2][i], z.x[3][i]);
+          Eigen::Array4d::Map(line + i * stride) = (x - shifts) * gains;
+        }
       }
       return;
     }
@@ -193,7 +214,7 @@ class DenseBlock final : public Block {
     }
   }
 
-  DenseData<Scalar> x_;
+  const DenseCells<Scalar>& x_;
   Vector buffer_;
   mutable std::vector<Scalar> picked_;
 };
@@ -201,26 +222,26 @@ class DenseBlock final : public Block {
 template <class Scalar>
 class DenseMatrix final : public Matrix {
  public:
-  DenseMatrix(DenseData<Scalar> x, Index n_rows, Index n_features)
-      : Matrix(n_rows, n_features, static_cast<double>(n_rows) * n_features, false), x_(x) {
-    require(x.row_step == 1 || x.column_step == 1, "X needs contiguous rows or columns");
-  }
+  DenseMatrix(DenseCells<Scalar> x, Index n_rows, Index n_features)
+      : Matrix(n_rows, n_features, static_cast<double>(n_rows) * n_features, false),
+        x_(std::move(x)) {}
 
   std::unique_ptr<Block> block(Index capacity, const Coordinates& coordinates) const override {
     return std::make_unique<DenseBlock<Scalar>>(x_, n_features, capacity, coordinates);
   }
 
-  bool by_rows() const override { return x_.column_step == 1; }
+  bool by_rows() const override { return x_.by_rows(); }
+  Reserve* reserve() override { return x_.capacity() > 0 ? &x_ : nullptr; }
 
   void check_row(Index row, double limit) const override {
     for (Index j = 0; j < n_features; ++j) {
-      const double value = x_.data[row * x_.row_step + j * x_.column_step];
+      const double value = by_rows() ? x_.row(row)[j] : x_.column(j)[row];
       if (!(std::abs(value) < limit)) throw BadCell(row, j, value);
     }
   }
 
  private:
-  DenseData<Scalar> x_;
+  DenseCells<Scalar> x_;
 };
 
 }  // namespace sprl

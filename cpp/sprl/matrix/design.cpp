@@ -19,7 +19,7 @@ Index choose_block_rows(const Matrix& x) {
 
 }  // namespace
 
-Design::Design(std::shared_ptr<const Matrix> x, std::unique_ptr<Workers> workers)
+Design::Design(std::shared_ptr<Matrix> x, std::unique_ptr<Workers> workers)
     : uses_gram(suits_gram(x->n_rows, x->n_features, x->n_stored)),
       x_(std::move(x)),
       workers_(std::move(workers)),
@@ -68,6 +68,8 @@ void Design::scale(const ColumnSums& sums, double total, bool standardize) {
   for (Index j = 0; j < p; ++j) {
     const double mean = has_intercept() ? sums.first(j, 0) / total : 0;
     const double square = sums.second(j, 0) / total, variance = square - mean * mean;
+    require(!standardize || square > 1e-290 || sums.first(j, 0) == 0,
+            "X has a column whose values are too small to square. Rescale it.");
     // A column that varies by no more than its own rounding is constant.
     const double rounding = 1e-15 * coordinates_.shift[j] * coordinates_.gain[j];
     const bool varies = variance > std::max(1e-13 * square, rounding * rounding);
@@ -83,11 +85,6 @@ bool suits_gram(double n, double p, double n_stored) {
 }
 
 Table Design::scores(Rows rows, const Coefs& w, bool squared) const {
-  if (!x_->by_rows() && rows.size() < n_rows() && rows.size() > most_picked() * n_rows()) {
-    const Table all = scores(all_rows(), w, squared);
-    return Table::NullaryExpr(rows.size(), w.cols(),
-                              [&](Index i, Index k) { return all(rows[i], k); });
-  }
   Table out(rows.size(), w.cols());
   for_each(rows, w.cols(), [&](Block& block, Index position) {
     if (squared) block.square();

@@ -11,7 +11,7 @@ namespace sprl {
 class Design {
  public:
   // X in its own coordinates, unchecked: enough to score rows.
-  Design(std::shared_ptr<const Matrix> x, std::unique_ptr<Workers> workers);
+  Design(std::shared_ptr<Matrix> x, std::unique_ptr<Workers> workers);
 
   // The coordinates of a fit are chosen in three steps. Only the second reads every row, and its
   // sums add up across blocks of rows.
@@ -32,6 +32,7 @@ class Design {
   bool has_intercept() const { return coordinates_.constant != 0; }
   const Coordinates& coordinates() const { return coordinates_; }
   Workers& workers() const { return *workers_; }
+  Reserve* reserve() const { return x_->reserve(); }
 
   // Whether solvers keep a p x p matrix. A block of a larger X has to follow the whole.
   bool uses_gram;
@@ -91,7 +92,7 @@ class Design {
  private:
   static constexpr double kRowOverhead = 8;
 
-  std::shared_ptr<const Matrix> x_;
+  std::shared_ptr<Matrix> x_;
   std::unique_ptr<Workers> workers_;
   Coordinates coordinates_;
   Index block_rows_;

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "sprl/base/types.h"
+#include "sprl/base/workers.h"
 
 namespace sprl {
 
@@ -85,6 +85,17 @@ class Block {
   Table panel_;
 };
 
+// Copies in memory of some rows of an X on disk. Blocks read those rows from here.
+class Reserve {
+ public:
+  virtual ~Reserve() = default;
+
+  virtual Index capacity() const = 0;
+  virtual bool holds(Index row) const = 0;
+  // Replaces the rows held, in one pass in file order.
+  virtual void fill(const RowList& rows, Workers& workers) = 0;
+};
+
 // A view of the user's X. Its dtype and layout are known only behind this interface.
 class Matrix {
  public:
@@ -96,6 +107,9 @@ class Matrix {
 
   // Whether each row lies together in memory.
   virtual bool by_rows() const { return true; }
+
+  // Null if X is in memory.
+  virtual Reserve* reserve() { return nullptr; }
 
   // Whether some cell is stored twice. Only `scores` and `accumulate`, unsquared, allow that.
   virtual bool has_duplicates() const { return false; }

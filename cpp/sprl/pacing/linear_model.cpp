@@ -3,11 +3,6 @@
 #include <cmath>
 
 namespace sprl {
-namespace {
-
-constexpr Index kScanChunk = 4096;
-
-}  // namespace
 
 struct alignas(64) LinearModel::Tally {
   Index n_changed = 0;
@@ -27,6 +22,7 @@ LinearModel::LinearModel(Solver& solver, Flags clean, Flags barred, Vector sampl
       selected_(clean_),
       row_weights_(clean_.select(sample_weights_, 0)),
       n_selected_(clean_.count()) {
+  solver.check_shapes(row_weights_, penalty_);
   if (solver.loss().is_squared_distance() && offsets_.size() == 0) {
     screen_.emplace(solver.design());
   } else {
@@ -39,7 +35,6 @@ void LinearModel::start_from_clean_rows() {
   if (has_anchor) return solver_.restart(penalty_.anchor);
   solver_.solve(has_clean_rows ? row_weights_ : sample_weights_, {penalty_.alpha, 0, {}});
   penalty_.anchor = solver_.coefs();
-  if (!has_clean_rows) penalty_.theta = 0;
 }
 
 void LinearModel::set_selected(Index row, bool selected, Tally& tally) {
@@ -70,29 +65,28 @@ void LinearModel::decide(Block& block, double threshold, bool first_sight, Tally
   tally = own;
 }
 
-Index LinearModel::select(double threshold) {
+void LinearModel::sweep(Rows range, double threshold, bool screening) {
   const Design& design = solver_.design();
-  const Index n = design.n_rows();
   const bool unpaced = std::isinf(threshold);
-  const bool screening = !unpaced && screen_ && screen_->move_to(solver_.coefs());
-
   const bool scored = scored_w_.size() > 0 && scored_w_ == solver_.coefs();
 
   Workers& workers = design.workers();
+  const Index n = range.size();
   const int n_shards = workers.shards_for(n * design.row_length());
-  const Index chunk = std::min(kScanChunk, n / (2 * n_shards) + 1);
+  const Index chunk = std::min(Screen::kChunk, n / (2 * n_shards) + 1);
   std::vector<Tally> tallies(n_shards);
-  workers.parallel_for(n, chunk, n_shards, [&](int shard, Index first, Index size) {
+  workers.parallel_for(n, chunk, n_shards, [&](int shard, Index position, Index size) {
+    const Index first = range[position];
     if (unpaced || scored) {
       for (Index row = first; row < first + size; ++row) {
         set_selected(row, unpaced || losses_[row] < threshold, tallies[shard]);
       }
       return;
     }
-    Index doubtful[kScanChunk];
+    Index doubtful[Screen::kChunk];
     Rows rows(first, size);
     if (screening) {
-      const Index count = screen_->find_doubtful(first, size, threshold, doubtful);
+      const Index count = screen_->find_doubtful(first, size, doubtful);
       if (count < design.most_picked() * size) rows = Rows(doubtful, count);
     }
     const auto block = rows.size() > 0 ? design.block() : nullptr;
@@ -101,13 +95,31 @@ Index LinearModel::select(double threshold) {
       decide(*block, threshold, !screening, tallies[shard]);
     }
   });
-  if (!unpaced && !screen_) scored_w_ = solver_.coefs();
   for (const Tally& tally : tallies) {
     mask_changed_ |= tally.n_changed > 0;
     n_selected_ += tally.n_added;
     noisy_weight_ += tally.weight_added;
     noisy_offset_ += tally.offset_added;
   }
+}
+
+Index LinearModel::select(double threshold) {
+  const Design& design = solver_.design();
+  const bool unpaced = std::isinf(threshold);
+  const bool screening = !unpaced && screen_ && screen_->move_to(solver_.coefs(), threshold);
+
+  Reserve* reserve = design.reserve();
+  if (!reserve || (screening && screen_->hold_doubtful(*reserve))) {
+    sweep(design.all_rows(), threshold, screening);
+  } else {  // One read of each stretch of the file serves both the mask and the solver.
+    const Index n = design.n_rows(), stretch = std::max(reserve->capacity() / 8, Screen::kChunk);
+    for (Index first = 0; first < n; first += stretch) {
+      const Rows range(first, std::min(stretch, n - first));
+      sweep(range, threshold, screening);
+      solver_.read_early(row_weights_, range);
+    }
+  }
+  if (!unpaced && !screen_) scored_w_ = solver_.coefs();
   return n_selected_;
 }
 

@@ -17,7 +17,7 @@ class LinearModel final : public PacedModel {
               Vector offsets);
 
   // Moves w to the fit of the clean rows, and anchors it there unless an anchor was given. With
-  // neither clean rows nor an anchor, starts from the fit of all rows and has no anchor.
+  // neither clean rows nor an anchor, starts from the fit of all rows; theta should then be 0.
   void start_from_clean_rows();
 
   Index select(double threshold) override;
@@ -31,6 +31,7 @@ class LinearModel final : public PacedModel {
 
  private:
   struct Tally;
+  void sweep(Rows range, double threshold, bool screening);
   void decide(Block& block, double threshold, bool first_sight, Tally& tally);
   void set_selected(Index row, bool selected, Tally& tally);
 

@@ -15,10 +15,12 @@ namespace sprl {
 // so it needs two numbers: side * |z|, and the right-hand side.
 class Screen {
  public:
+  static constexpr Index kChunk = 4096;  // the most rows for `find_doubtful`
+
   explicit Screen(const Design& design);
 
   // Call before each round of selection. Returns false if no residual is known yet.
-  bool move_to(const Coefs& w);
+  bool move_to(const Coefs& w, double threshold);
 
   // Call once for each row before `record`, as the last use of a block of consecutive rows.
   // Throws BadCell if one of them has no finite length.
@@ -30,8 +32,12 @@ class Screen {
     bounds_[row] = side * std::sqrt(loss) - norm * path_;
   }
 
-  // Lists the rows of a range whose loss may have crossed `threshold`, and returns their number.
-  Index find_doubtful(Index first, Index size, double threshold, Index* rows) const;
+  // Lists the rows of a range whose loss may have crossed the threshold, and returns their number.
+  Index find_doubtful(Index first, Index size, Index* rows) const;
+
+  // Sees that the reserve holds every doubtful row, or returns false if they are too many. It fills
+  // any room left with the rows that should be in doubt soonest.
+  bool hold_doubtful(Reserve& reserve) const;
 
  private:
   const Design& design_;
@@ -41,6 +47,9 @@ class Screen {
   Vector bounds_;
   Vector last_w_;
   double path_ = 0;
+  double radius_ = 0;
+  double path_step_ = 0;  // in the last move
+  double radius_step_ = 0;
 };
 
 }  // namespace sprl

@@ -33,14 +33,14 @@ std::unique_ptr<NormalMatrix> NormalMatrix::create(const Design& design) {
   return std::make_unique<ImplicitMatrix>(design);
 }
 
-NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights) {
-  const Index n = weights.size();
+NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights, Rows range) {
+  const Index n = range.size();
   std::vector<Changes> parts((n + kScanChunk - 1) / kScanChunk);
   Workers& workers = design_.workers();
   workers.parallel_for(n, kScanChunk, workers.shards_for(2.0 * n), [&](int, Index at, Index size) {
     Changes part;
-    for (Index run = at; run < at + size; run += kCompareRun) {
-      const Index length = std::min(kCompareRun, at + size - run);
+    for (Index run = range[at], end = run + size; run < end; run += kCompareRun) {
+      const Index length = std::min(kCompareRun, end - run);
       if (std::memcmp(weights.data() + run, &weights_[run], length * sizeof(double)) == 0) continue;
       for (Index row = run; row < run + length; ++row) {
         const double change = weights[row] - weights_[row];
@@ -89,9 +89,10 @@ void NormalMatrix::forget(ValueAndSlope* sum) {
   if (sum) *sum = {0, Coefs::Zero(sum->slope.rows(), 1)};
 }
 
-void NormalMatrix::reweight(const VectorView& weights, ValueAndSlope* sum, const Visitor& visit) {
+void NormalMatrix::reweight(const VectorView& weights, Rows range, ValueAndSlope* sum,
+                            const Visitor& visit) {
   if (n_active_ == 0) forget(sum);
-  const Changes changes = take_changes(weights);
+  const Changes changes = take_changes(weights, range);
   if (changes.size() == 0) return;
   factored_ = false;
   if (changes.size() <= n_active_) {
@@ -99,7 +100,7 @@ void NormalMatrix::reweight(const VectorView& weights, ValueAndSlope* sum, const
     if ((diagonal().array() + ridge_ >= kLeastRemainder * peak_diagonal_.array()).all()) return;
   }
   forget(sum);
-  add(take_changes(weights), sum, visit);
+  add(take_changes(weights, design_.all_rows()), sum, visit);
 }
 
 void NormalMatrix::factor(double ridge) {

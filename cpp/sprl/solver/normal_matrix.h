@@ -21,9 +21,11 @@ class NormalMatrix {
       : design_(design), weights_(Vector::Zero(design.n_rows())) {}
   virtual ~NormalMatrix() = default;
 
-  // Sets D, reading only the rows whose weight changed. A caller with its own weighted sum over
-  // rows keeps it current through `visit`, which sees those rows while they are in cache.
-  void reweight(const VectorView& weights, ValueAndSlope* sum = nullptr, const Visitor& visit = {});
+  // Sets D, reading only the rows whose weight changed.
+  void reweight(const VectorView& weights) { reweight(weights, design_.all_rows(), nullptr, {}); }
+  // The same, if only a `range` of rows has changed. The caller keeps its own weighted `sum` over
+  // rows current through `visit`, which sees those rows while they are in cache.
+  void reweight(const VectorView& weights, Rows range, ValueAndSlope* sum, const Visitor& visit);
   const Vector& weights() const { return weights_; }
   const Design& design() const { return design_; }
 
@@ -75,7 +77,7 @@ class NormalMatrix {
 
  private:
   struct Changes;
-  Changes take_changes(const VectorView& weights);
+  Changes take_changes(const VectorView& weights, Rows range);
   void add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit);
   void forget(ValueAndSlope* sum);
 

@@ -35,13 +35,17 @@ void RidgeSolver::recompute_residuals() {
   peak_loss_ = residuals_.value;
 }
 
-const ValueAndSlope& RidgeSolver::residual_sums(const VectorView& row_weights) {
-  normal_->reweight(row_weights, &residuals_,
+void RidgeSolver::read_early(const VectorView& row_weights, Rows range) {
+  normal_->reweight(row_weights, range, &residuals_,
                     [&](ValueAndSlope& sum, Block& block, const double* changes) {
                       add_residuals(sum, block, changes);
                     });
   peak_loss_ = std::max(peak_loss_, residuals_.value);
   if (!(residuals_.value >= kLeastRemainder * peak_loss_)) recompute_residuals();
+}
+
+const ValueAndSlope& RidgeSolver::residual_sums(const VectorView& row_weights) {
+  read_early(row_weights, design_.all_rows());
   return residuals_;
 }
 

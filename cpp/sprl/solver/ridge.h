@@ -12,9 +12,10 @@ class RidgeSolver final : public Solver {
       : Solver(design, 1), loss_(std::move(loss)), residuals_{0, Coefs::Zero(w_.rows(), 1)} {}
 
   bool solve(const VectorView& row_weights, const Penalty& penalty) override;
+  void read_early(const VectorView& row_weights, Rows range) override;
   const Loss& loss() const override { return *loss_; }
   void restart(const Coefs& w) override {
-    w_ = w;
+    Solver::restart(w);
     peak_loss_ = kInfinity;
   }
 

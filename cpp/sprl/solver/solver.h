@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sprl/base/errors.h"
 #include "sprl/loss/loss.h"
 #include "sprl/solver/normal_matrix.h"
 
@@ -48,11 +49,23 @@ class Solver {
   // Never raises the objective. Returns whether it reached its tolerance.
   virtual bool solve(const VectorView& row_weights, const Penalty& penalty) = 0;
 
+  // A chance to read a `range` of rows for the next solve, while it is still in memory.
+  virtual void read_early(const VectorView& /*row_weights*/, Rows /*range*/) {}
+
   virtual const Loss& loss() const = 0;
   const Design& design() const { return design_; }
   NormalMatrix& normal() { return *normal_; }
   const Coefs& coefs() const { return w_; }
-  virtual void restart(const Coefs& w) { w_ = w; }
+  virtual void restart(const Coefs& w) {
+    require(w.rows() == w_.rows() && w.cols() == w_.cols(), "w has the wrong shape");
+    w_ = w;
+  }
+
+  void check_shapes(const VectorView& row_weights, const Penalty& penalty) const {
+    const Coefs& anchor = penalty.anchor.size() > 0 ? penalty.anchor : w_;
+    require(anchor.rows() == w_.rows() && anchor.cols() == w_.cols(), "anchor has the wrong shape");
+    require(row_weights.size() == design_.n_rows(), "each row needs a weight");
+  }
 
   // sum_i weight_i L_i(w) after the last solve.
   double total_loss() const { return total_loss_; }

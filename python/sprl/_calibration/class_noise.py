@@ -18,6 +18,8 @@ from sprl._types import Floats, Positions
 KEEP_BELOW = math.log(2)  # the doubt of a label that is as likely right as wrong
 MOST_ROWS = 8000  # of each kind, clean and noisy: enough for a model this small
 ROWS_PER_CLASS = 200
+WEAK_GAIN = 0.5  # the most spread of logits that carry no signal
+MAJORITY_ODDS = 3.0  # the prior log-odds that most labels are right
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,12 @@ class ClassNoise:
         if transition is None:
             noise = cls(*fit.from_nothing(), n_threads)
         else:
-            found = fit.from_transition(transition, fit_transition)
-            mixing, bias = (
-                found[1:] if found and fit_scores else (np.eye(n_scores), np.zeros(n_scores))
-            )
-            noise = cls(
-                found[0] if found and fit_transition else transition, mixing, bias, n_threads
-            )
+            found, mixing, bias = fit.from_transition(transition, fit_transition)
+            if not fit_scores:
+                mixing, bias = np.eye(n_scores), np.zeros(n_scores)
+                # Held-out scores with no signal oppose their own labels, as a reversed T would.
+                found = transition if found.trace() < 1 < transition.trace() else found
+            noise = cls(found if fit_transition else transition, mixing, bias, n_threads)
 
         rows, original = known_originals(targets)
         if len(rows) == 0:
@@ -104,6 +105,12 @@ def _sample(scores: Floats, targets: Targets) -> Positions:
     return np.concatenate([spread_out(rows, most, order) for rows in kinds])
 
 
+def _swap_gains(table: Floats) -> Floats:
+    """[i, j] is the rise in the trace if lines i and j change places."""
+    excess = table - table.diagonal()
+    return excess + excess.T
+
+
 class _Fit:
     """Priors and starting points for the core's LabelLikelihood, whose header gives the model."""
 
@@ -135,13 +142,17 @@ class _Fit:
         table[:c], table[c : 2 * c], table[-2], table[-1, 0] = map_, logits, bias, gain
         return table
 
-    def _maximise(self, x: Floats, n: int, expected: Floats, fit_map: bool, fit_t: bool) -> Floats:
+    def _maximise(
+        self, x: Floats, n: int, expected: Floats, fit_map: bool, fit_t: bool, fit_gain: bool = True
+    ) -> Floats:
         """On the first n rows, with T starting at the `expected` counts."""
         c = self.c
         # Only the clean rows can tell the map from T, so with few of them it stays near zero.
         precision = self._stack(4 + (60 / (self.k + 1)) ** 2, 0, 1, 1 / 25)
         curvature = 0.4 * (self.k + 0.3 * (n - self.k))
-        steps = self._stack(fit_map, fit_t, self.fit_scores and self.intercept, self.fit_scores)
+        steps = self._stack(
+            fit_map, fit_t, self.fit_scores and self.intercept, self.fit_scores and fit_gain
+        )
         steps /= (
             precision + self._stack(curvature / c, expected, curvature / c, curvature / 2) + 1e-9
         )
@@ -150,26 +161,55 @@ class _Fit:
         likelihood = _core.LabelLikelihood(*rows, self.counts, self._stack(0, 0, 0, 1), precision)
         return likelihood.maximise(x, steps, self.n_threads)
 
-    def _unpack(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+    def _chances(self, x: Floats) -> Floats:
+        """Of each row's true class."""
+        return softmax(self.mean + x[-2] + self.units @ (x[-1, 0] * np.eye(self.c) + x[: self.c]))
+
+    def _naming(self, x: Floats, transition: Floats) -> Positions:
+        """The order of the true classes that makes most labels right, unless clean rows object.
+
+        The noisy labels fit every order equally well, so weak scores would pick one by chance.
+        """
+        order, k = np.arange(self.c), self.k
+        if np.array_equal(transition.argmax(axis=1), order):
+            return order
+        chances = self._chances(x)
+        joint = (self.weights[k:] @ chances[k:])[:, None] * transition
+        clean_fit = np.log(chances[:k] + 0.02 / self.c).T @ (
+            np.eye(self.c)[self.y[:k]] * self.weights[:k, None]
+        )
+        for _ in order:
+            gains = _swap_gains(joint[order]) * (_swap_gains(clean_fit[order]) > -MAJORITY_ODDS)
+            pair = list(divmod(int(gains.argmax()), self.c))
+            if gains.max() <= 0:
+                break
+            order[pair] = order[pair[::-1]]
+        return order
+
+    def _unpack(self, x: Floats, rename: bool) -> tuple[Floats, Floats, Floats]:
         c = self.c
         mixing = (x[-1, 0] * np.eye(c) + x[:c]) / self.spread
         bias = self.mean + x[-2] - self.mean @ mixing
         transition = np.ascontiguousarray(softmax(x[c : 2 * c]))
-        return transition, self.expand @ mixing @ self.collapse, bias @ self.collapse
+        order = self._naming(x, transition) if rename else np.arange(c)
+        mixing = self.expand @ mixing[:, order] @ self.collapse
+        return transition[order], mixing, bias[order] @ self.collapse
 
     def from_nothing(self) -> tuple[Floats, Floats, Floats]:
         """Calibrate on the clean rows alone, read T off the result, and refine both."""
         c, k = self.c, self.k
         fit_map = k >= c
         x = self._maximise(self._stack(0, 0, 0, 1), k, self.counts, fit_map, False)
-        units = self.units[k:]
-        chances = softmax(self.mean + x[-2] + units @ (x[-1, 0] * np.eye(c) + x[:c])).T
+        chances = self._chances(x)[k:].T
         expected = [np.bincount(self.y[k:], line * self.weights[k:], c) for line in chances]
-        return self._unpack(self._maximise(x, len(self.y), self.counts + expected, fit_map, True))
+        x = self._maximise(x, len(self.y), self.counts + expected, fit_map, True)
+        return self._unpack(x, rename=True)
 
-    def from_transition(self, start: Floats, fit: bool) -> tuple[Floats, Floats, Floats] | None:
-        """None if the scores carry no signal, where a negative gain would turn the model round."""
+    def from_transition(self, start: Floats, fit: bool) -> tuple[Floats, Floats, Floats]:
         n = len(self.y)
         expected = self.counts + start * (n - self.k) / self.c if fit else start
         x = self._maximise(self._stack(0, 0, 0, self.spread), n, expected, False, fit)
-        return self._unpack(x) if x[-1, 0] > 0 else None
+        if x[-1, 0] <= 0:  # The scores carry no signal, and this would turn the model round.
+            x = self._stack(0, 0, 0, min(self.spread, WEAK_GAIN))
+            x = self._maximise(x, n, expected, False, fit, fit_gain=False)
+        return self._unpack(x, rename=fit and self.fit_scores)

@@ -9,6 +9,7 @@ import numpy as np
 from sprl._types import Floats
 
 PULLS = 10.0 ** np.arange(-3, 1.1, 0.5)  # in units of a row's mean squared length
+CHANCE_RATIO = 2.0  # of two estimates of a variance, as a hundred rows often give
 
 
 class Corrections(NamedTuple):
@@ -110,8 +111,24 @@ class CleanRidge:
         terms = np.column_stack([np.full(self.k, level), f - centre]) / noise
         evidence, c, duals, held_out = self._fit(r, terms, widths, pulls)
         slope = c[:, 1] / noise
+        evidence = _discounted(evidence - evidence[0], r - held_out, held_out) + evidence[0]
         # A useless model's held-out scores are anti-correlated with y, which is nothing to exploit.
         evidence = np.where(slope > -1, evidence + np.log(priors), -np.inf)
         return Corrections(
             evidence, 1 + slope, c[:, 0] * level / noise - slope * centre, duals, held_out
         )
+
+
+def _discounted(log_odds: Floats, changes: Floats, residuals: Floats) -> Floats:
+    """The evidence assumes one noise level. Doubt a way that moves mostly the noisiest rows.
+
+    Each row of `changes` and `residuals` belongs to a way. The ratio below is that of the sandwich
+    variance to the assumed one (White 1980).
+    """
+    changes, residuals = (
+        values**2 / (np.mean(values**2, axis=1, keepdims=True) + 1e-300)
+        for values in (changes, residuals)
+    )
+    excess = np.maximum(np.mean(changes * residuals, axis=1) / CHANCE_RATIO, 1)
+    excess[0] = 1  # the first way changes nothing
+    return np.where(log_odds > 0, log_odds / excess, log_odds) - (excess - 1)

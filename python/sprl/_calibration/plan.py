@@ -59,7 +59,7 @@ def strength_is_free(options: Options, anchor: Floats | None) -> bool:
 
 def scheduled(options: Options, cap: float, first_share: float, tol: float) -> Options:
     """Fill in the schedule. The threshold starts at `first_share` of the cap."""
-    options = options.otherwise(lambda_max=cap, mu=GROWTH, tol=tol)
+    options = options.otherwise(lambda_max=max(cap, options.lambda_init or 0), mu=GROWTH, tol=tol)
     assert options.lambda_max is not None
     first = 1.0 if options.unpaced else options.lambda_max * (first_share if options.mu != 1 else 1)
     return options.otherwise(lambda_init=first)

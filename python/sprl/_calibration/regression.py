@@ -50,6 +50,8 @@ def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
             run = _broad_run(steps, judges, paced.strength)
             outcome, broad = steps.execute(run)
             runs.append((run, outcome))
+            if anchor is not None and options.theta is not None:  # it holds in every run
+                alone = steps.fit(judges.mask(engine.y, 0), paced.strength)
             rivals = Rivals(broad, alone, start.vouched)
 
     if judges.enough:

@@ -24,10 +24,10 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def merged(merge: Callable[..., Any], values: Sequence[Any]) -> Any:
     """merge(*values), as a tree, so that no task holds many of them."""
-    return later(merge, *_few(merge, values))
+    return later(merge, *few(merge, values))
 
 
-def _few(merge: Callable[..., Any], values: Sequence[Any]) -> Sequence[Any]:
+def few(merge: Callable[..., Any], values: Sequence[Any]) -> Sequence[Any]:
     while len(values) > FAN_IN:
         values = [later(merge, *values[at : at + FAN_IN]) for at in range(0, len(values), FAN_IN)]
     return values
@@ -39,12 +39,6 @@ def compute(*values: Any) -> tuple[Any, ...]:
 
 def add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(sum, zip(*terms, strict=True)))
-
-
-def total(function: Callable[..., tuple[Any, ...]], blocks: Sequence[Any], **fixed: Any) -> Any:
-    """The sum over blocks of function(block, **fixed), entry by entry."""
-    # Adding the last few here saves the scheduler a step.
-    return add(*compute(*_few(add, [later(function, block, **fixed) for block in blocks])))
 
 
 def blocks_of(collection: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -17,15 +18,19 @@ from sprl._audit import Audit
 from sprl._calibration import classification
 from sprl._calibration.plan import Noise, Plan
 from sprl._dask.block import Block, Job
-from sprl._dask.cluster import add, compute, later, merged, stacked, total
+from sprl._dask.cluster import compute, later, merged, stacked
 from sprl._dask.model import DistributedResult
 from sprl._dask.paced import DistributedModel
 from sprl._dask.reading import Shards, read_shards
+from sprl._dask.teams import Teams
 from sprl._engine import Engine, Outcome, Run, measure
 from sprl._input.features import is_sparse, read_features
+from sprl._input.labels import count_scores
 from sprl._model import Model
 from sprl._options import Options
 from sprl._pacing import pace
+from sprl._pilot import draw_pilot, pilot_rates, pilot_size, stratum_counts
+from sprl._planning import make_plan
 from sprl._problem import Priors, read_priors
 from sprl._progress import Tick, progress_bar
 from sprl._targets import Targets, check_some_weight
@@ -80,28 +85,29 @@ class _Sample:
 
 
 class _Fit:
+    """A `Source` on a cluster."""
+
     def __init__(self, shards: Shards, options: Options, priors: Priors, tick: Tick) -> None:
         self.shards, self.options, self.priors, self.tick = shards, options, priors, tick
         self.blocks, self.n_rows = shards.blocks, sum(shards.lengths)
+        self.teams = Teams(self.blocks)
         self.class_weights: Floats | None = None
         self.dropped: Positions = np.empty(0, np.intp)
-        if _linear.weights_rows_by_class(options, priors):
-            self.class_weights = _linear.class_weights(priors, total(_class_totals, self.blocks)[0])
+        self.pilot: Any = None  # a lazy _Sample
+        self.pilot_plan: Any = None
+        if priors.weights_labels(options):
+            self.class_weights = priors.label_weights(self.teams.total(_class_totals)[0])
             self.priors = replace(priors, class_weight=None)
 
         fixed = {"class_weights": self.class_weights}
-        pivots, (self.counts, self.total_weight) = compute(
-            merged(
-                _first, [later(_pivots, block, options=options, **fixed) for block in self.blocks]
-            ),
-            merged(add, [later(_counts, block, **fixed) for block in self.blocks]),
-        )
+        self.counts, self.total_weight = self.teams.total(_counts, **fixed)
         check_some_weight(self.total_weight)
+        each = (compute(later(_pivots, block, options=options, **fixed)) for block in self.blocks)
+        pivots = next(found for (found,) in each if found is not None)
         design = _core.Design(_core.dense(np.empty((0, shards.n_features))), 1)
         pivots.impose(design)
-        sums, weight = total(
+        sums, weight = self.teams.total(
             _measure,
-            self.blocks,
             units=pivots,
             options=options,
             has_clean_rows=bool(self.counts[1]),
@@ -126,11 +132,12 @@ class _Fit:
         job = Job(
             uuid.uuid4().hex, run, self.units, uses_gram, threads, self.dropped, self.class_weights
         )
-        n_scores = (
-            len(shards.classes) if shards.classes is not None and len(shards.classes) > 2 else 1
+        first = (
+            np.zeros((shards.n_features + 1, count_scores(shards.classes)))
+            if start is None
+            else start
         )
-        first = np.zeros((shards.n_features + 1, n_scores)) if start is None else start
-        model = DistributedModel(self.blocks, job, first, self.total_weight)
+        model = DistributedModel(self.teams, job, first, self.total_weight)
         if start is None:
             model.select(math.inf)
             model.refit()
@@ -143,38 +150,38 @@ class _Fit:
     def as_mask(self, pieces: list[Any]) -> Any:
         return stacked(pieces, self.shards.lengths, np.empty(0, bool))
 
+    def on_pilot(self, function: Callable[..., Any], **fixed: Any) -> Any:
+        fixed |= {"options": self.options, "priors": self.priors, "units": self.units}
+        return later(function, self.pilot, **fixed)
+
+    def calibrate(self, rates: Floats | None) -> Plan:
+        self.pilot = self.sample(rates)
+        self.pilot, self.pilot_plan = dask.persist(self.pilot, self.on_pilot(_calibrate))
+        (plan,) = compute(later(_without_rows, self.pilot_plan))
+        self.units, self.dropped = plan.units, plan.dropped
+        return plan
+
+    def recalibrate(self, weights: Floats, transition: Floats | None) -> Floats:
+        return compute(self.on_pilot(_recalibrate, stage=(weights, transition)))[0]
+
     def model(self) -> Model:
-        shards, options = self.shards, self.options
-        size = _defaults.pilot_size(
-            self.n_rows, shards.n_features, 0 if shards.classes is None else len(shards.classes)
-        )
-        size = min(size, math.ceil(MOST_PILOT_CELLS * self.n_rows / max(shards.n_stored, 1)))
-        rates = None if size >= self.n_rows else _defaults.pilot_rates(self.counts, size)
-        firsts = np.cumsum([0, *shards.lengths])
-        spans = [slice(*ends) for ends in pairwise(firsts)]
+        shards = self.shards
+        n_classes = 0 if shards.classes is None else len(shards.classes)
+        size = pilot_size(self.n_rows, shards.n_features, n_classes)
+        if (most := MOST_PILOT_CELLS * self.n_rows / max(shards.n_stored, 1)) < (
+            size or self.n_rows
+        ):
+            size = math.ceil(most)
+        plan = make_plan(self, size)
 
         scores = selected = None
-        if not _defaults.needs_calibration(options, self.priors):
-            plan = _linear.literal_plan(
-                options, self.priors, self.units, bool(self.counts[1]), self.execute
+        rates = None if size is None else pilot_rates(self.counts, size)
+        if size is None and self.pilot_plan is not None:  # The pilot was the whole fit.
+            spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *shards.lengths]))]
+            scores = [later(_held_out, self.pilot_plan, rows=rows) for rows in spans]
+            selected = self.as_mask(
+                [later(_selected, self.pilot_plan, rows=rows) for rows in spans]
             )
-        else:
-            fixed = {"options": options, "priors": self.priors, "units": self.units}
-            sample = self.sample(rates)
-            sample, pilot = dask.persist(sample, later(_calibrate, sample, **fixed))
-            (plan,) = compute(later(_without_rows, pilot))
-            self.units, self.dropped = plan.units, plan.dropped
-            if rates is None:  # The pilot was the whole fit.
-                scores = [later(_held_out, pilot, rows=rows) for rows in spans]
-                selected = self.as_mask([later(_selected, pilot, rows=rows) for rows in spans])
-            else:
-
-                def recalibrate(*stage: Any) -> Floats:
-                    return compute(later(_recalibrate, sample, stage=stage, **fixed))[0]
-
-                plan = _defaults.scale_up(
-                    plan, self.execute, recalibrate, options, self.n_rows / size
-                )
 
         final = {"weights": plan.weights, "units": plan.units}
         scores = scores or [later(_scores, block, **final) for block in self.blocks]
@@ -200,7 +207,7 @@ def _class_totals(block: Block) -> tuple[Floats]:
 
 def _counts(block: Block, class_weights: Floats | None) -> tuple[Floats, float]:
     targets = block.adjusted(class_weights)
-    return _defaults.stratum_counts(targets), targets.weights.sum()
+    return stratum_counts(targets), targets.weights.sum()
 
 
 def _pivots(block: Block, options: Options, class_weights: Floats | None) -> Units | None:
@@ -212,10 +219,6 @@ def _pivots(block: Block, options: Options, class_weights: Floats | None) -> Uni
             targets.weights, bool(options.fit_intercept), bool(options.standardize)
         )
     return Units.of(design, label_origin(targets, bool(options.fit_intercept)))
-
-
-def _first(*values: Any) -> Any:
-    return next((value for value in values if value is not None), None)
 
 
 def _given(value: Any) -> Any:
@@ -234,7 +237,7 @@ def _draw(block: Block, rates: Floats | None, seed: int, class_weights: Floats |
     rows = (
         np.arange(len(targets.y))
         if rates is None
-        else _defaults.draw_pilot(targets, rates, [seed, block.first_row])
+        else draw_pilot(targets, rates, [seed, block.first_row])
     )
     return _Sample(block.data[rows], targets.take(rows), rows + block.first_row)
 

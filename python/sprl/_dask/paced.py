@@ -9,7 +9,7 @@ import numpy as np
 
 from sprl import _core
 from sprl._dask.block import Block, Choice, Job
-from sprl._dask.cluster import total
+from sprl._dask.teams import Teams
 from sprl._types import Floats
 
 HINGE_TOLERANCE = 1e-6  # beside the rounding of its corner, more would be wasted
@@ -18,9 +18,9 @@ HINGE_TOLERANCE = 1e-6  # beside the rounding of its corner, more would be waste
 class DistributedModel(_core.PacedModel):
     """Each call is a round of tasks. Squared loss with a Gram matrix needs one round a pass."""
 
-    def __init__(self, blocks: list[Any], job: Job, start: Floats, total_weight: float) -> None:
+    def __init__(self, teams: Teams, job: Job, start: Floats, total_weight: float) -> None:
         super().__init__()
-        self.blocks, self.job, self.total_weight = blocks, job, total_weight
+        self.teams, self.job, self.total_weight = teams, job, total_weight
         self.weights, self.penalty = start, job.run.penalty()
         self.direct = job.uses_gram and job.run.options.loss == "squared"
         self.reference = start  # where the blocks keep their residual sums
@@ -34,8 +34,8 @@ class DistributedModel(_core.PacedModel):
 
     def _sum_normal(self) -> int:
         at = self.reference if self.direct else None
-        count, self.noisy_weight, self.offsets, sums, *self.residuals = total(
-            Block.normal_sums, self.blocks, job=self.job, choice=self.choice, at=at
+        count, self.noisy_weight, self.offsets, sums, *self.residuals = self.teams.total(
+            Block.normal_sums, job=self.job, choice=self.choice, at=at
         )
         self.changed, self.sums = not np.array_equal(sums, self.sums), sums
         return int(count)
@@ -69,7 +69,7 @@ class DistributedModel(_core.PacedModel):
             return True
 
         def evaluate(at: Floats) -> Any:
-            return total(Block.loss_sums, self.blocks, job=self.job, choice=self.choice, at=at)
+            return self.teams.total(Block.loss_sums, job=self.job, choice=self.choice, at=at)
 
         run = self.job.run
         tolerance = max(run.tolerance, HINGE_TOLERANCE * (run.options.loss == "hinge"))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sprl._dask.cluster import blocks_of, later, stacked
+from sprl._input.labels import count_scores
 from sprl._predictor import Predictor
 from sprl._types import Array, Floats
 
@@ -18,12 +19,11 @@ def map_scores(
 ) -> Any:
     blocks = blocks_of(X)
     lengths = X.chunks[0] if hasattr(type(X), "chunks") else [math.nan] * len(blocks)
-    n_scores = len(classes) if classes is not None and len(classes) > 2 else 1
     results = [
         later(_predict, block, predictor=predictor, function_of_scores=function, number=number)
         for number, block in enumerate(blocks)
     ]
-    return stacked(results, lengths, function(np.zeros((1, n_scores))))
+    return stacked(results, lengths, function(np.zeros((1, count_scores(classes)))))
 
 
 def _predict(

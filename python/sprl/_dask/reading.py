@@ -14,7 +14,13 @@ from sprl._input import labels, rows
 from sprl._input.features import is_dask, read_features
 from sprl._input.frames import Origin
 from sprl._input.labels import Column
-from sprl._targets import build_targets, choose_classes
+from sprl._targets import (
+    build_targets,
+    check_original_length,
+    check_some_label,
+    choose_classes,
+    required,
+)
 from sprl._types import Array, Positions, Task
 
 
@@ -32,9 +38,9 @@ class Shards:
 def read_shards(
     X: Any, y: Any, clean_idx: Any, task: Task | None, sample_weight: Any, original_y: Any
 ) -> Shards:
-    if y is None:
-        raise ValueError("A fit requires y to be passed, but the target y is None.")
-    given = {"y": y, "sample_weight": sample_weight, "original_y": original_y}
+    uniform = np.isscalar(sample_weight)
+    given = {"y": required(y), "original_y": original_y}
+    given["sample_weight"] = None if uniform else sample_weight
     given["clean_idx"] = clean_idx if is_dask(clean_idx) else None
     pieces = {name: _pieces(name, data) for name, data in given.items() if data is not None}
     # Persisting everything at once lets X and y share the work of loading them.
@@ -52,8 +58,7 @@ def read_shards(
     )
     if any(shape[0] and (shape[1], shape[4]) != (n_features, names) for shape in shapes):
         raise ValueError("Every block of X must have the same columns.")
-    if len(distinct.present) == 0:
-        raise ValueError("Every label in y is missing (NaN)." if n_rows else "X has no rows.")
+    check_some_label(distinct, n_rows)
 
     if clean_pieces:
         starts = np.cumsum([0, *sizes["clean_idx"]])
@@ -68,7 +73,7 @@ def read_shards(
     clean_rows = rows.read_clean_rows(clean_idx, n_rows, Origin())
     originals = None
     if "original_y" in pieces and sum(sizes["original_y"]) != n_rows:  # one for each clean row
-        rows.check_length("original_y", sum(sizes["original_y"]), len(clean_rows))
+        check_original_length(sum(sizes["original_y"]), n_rows, len(clean_rows))
         originals = compute(
             later(_cut, *pieces.pop("original_y"), skip=0, length=len(clean_rows), first_row=0)
         )[0]
@@ -88,7 +93,8 @@ def read_shards(
                 if originals is None
                 else later(Column.take, self=originals, rows=inside)
             )
-            lazy = table, columns["y"], columns.get("sample_weight"), original
+            weights = sample_weight if uniform else columns.get("sample_weight")
+            lazy = table, columns["y"], weights, original
             blocks.append(
                 later(_build, *lazy, clean_rows=clean_rows[inside] - first, classes=classes)
             )
@@ -176,7 +182,7 @@ def _cut(*pieces: Column, skip: int, length: int, first_row: int) -> Column:
 def _build(
     table: tuple[Any, ...],
     y: Column,
-    sample_weight: Column | None,
+    sample_weight: Column | float | None,
     original_y: Column | None,
     clean_rows: Positions,
     classes: Array | None,

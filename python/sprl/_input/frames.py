@@ -52,7 +52,7 @@ class Origin:
             return cls("pandas", indexed[0].index)
         return cls(library_of(X) or library_of(y))
 
-    def check_order(self, name: str, data: Any) -> None:
+    def check_order(self, name: str, data: Any, order: str = "X.index") -> None:
         """Refuse a series that pandas would align differently than its positions do."""
         if self.index is None or not is_pandas(data, "DataFrame", "Series"):
             return
@@ -61,7 +61,7 @@ class Origin:
         if alike and not index.equals(self.index) and index.isin(self.index).all():
             raise ValueError(
                 f"{name} has the same index as the rows, but in another order. Pass "
-                f"{name}.reindex(X.index) to match by label, or {name}.to_numpy() by position."
+                f"{name}.reindex({order}) to match by label, or {name}.to_numpy() by position."
             )
 
     def take(self, rows: Positions) -> Origin:

@@ -100,7 +100,10 @@ def _tidy(name: str, values: Array) -> Array:
             return values
         if not all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds):
             found = " and ".join(sorted(kind.__name__ for kind in kinds))
-            raise TypeError(f"{name} must be all numbers or all text, but it holds {found}.")
+            raise TypeError(
+                f"{name} must be all numbers or all text, but it holds {found}. If they are "
+                "classes, convert them to text."
+            )
         values = np.array(values.tolist())
         return values.astype(np.float64) if values.dtype == object else values
     if values.dtype.kind not in "biufUS":
@@ -123,6 +126,8 @@ def check_finite(name: str, column: Column) -> None:
 def imply_task(y: Column) -> Task:
     values = y.present
     if y.categorical or values.dtype.kind not in "iuf":
+        if values.dtype.kind != "b" and not y.categorical:
+            _refuse_amounts_as_text(values)
         return "classification"
     head = np.unique(values[:200])
     if len(head) > 2 and np.any(head != np.round(head)):
@@ -143,6 +148,18 @@ def imply_task(y: Column) -> Task:
     return "classification" if few else "regression"
 
 
+def _refuse_amounts_as_text(values: Array) -> None:
+    try:
+        amounts = np.unique(values[:1000].astype(np.float64))
+    except ValueError:
+        return
+    if np.count_nonzero(amounts != np.round(amounts)) > MOST_IMPLIED_CLASSES:
+        raise ValueError(
+            "y holds decimal numbers as text. Convert them to numbers, or pass "
+            'task="classification" if they are codes.'
+        )
+
+
 def find_classes(values: Array) -> Array:
     if values.dtype == object:
         return np.array(sorted(set(values.tolist())), dtype=object)
@@ -153,6 +170,11 @@ def find_classes(values: Array) -> Array:
     ):
         return np.flatnonzero(np.bincount(values.astype(np.intp))).astype(values.dtype)  # quicker
     return np.unique(values)
+
+
+def count_scores(classes: Array | None) -> int:
+    """Numbers have one score a row, and two classes share one."""
+    return 1 if classes is None or len(classes) == 2 else len(classes)
 
 
 def check_classes(classes: Array) -> None:

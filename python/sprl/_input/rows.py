@@ -67,7 +67,11 @@ def _refuse_index_labels(clean_idx: Any, index: Any) -> None:
 def read_clean_mask(clean_mask: Any) -> Flags:
     """One boolean a row. Positions are refused, since cross-validation would not slice them."""
     column = read_column("clean_mask", clean_mask)
-    if column.present.dtype != bool or column.missing.any():
+    if column.missing.any():
+        raise TypeError("clean_mask has missing values. If they mean not verified, fill in False.")
+    if column.present.dtype != bool:
+        if len(column.present) > 2 and np.isin(column.present, (0, 1)).all():
+            raise TypeError("clean_mask must be one boolean a row. Convert its 0s and 1s to bool.")
         raise TypeError(
             "clean_mask must be one boolean a row, not row positions: cross-validation would pass "
             "positions to every fold unchanged. Use np.isin(np.arange(len(y)), clean_idx)."
@@ -106,15 +110,21 @@ def read_class_weight(class_weight: Any, classes: Array) -> Floats:
 
 def read_transition_matrix(name: str, matrix: Any, classes: Array) -> Floats:
     """T[i, j] = P(given j | true i). A pandas frame is matched to the classes by its labels."""
-    labels = set(classes.tolist())
-    if frames.is_pandas(matrix, "DataFrame") and set(matrix.index) == set(matrix.columns) == labels:
-        matrix = matrix.loc[list(classes), :].reindex(columns=classes)
+    if frames.is_pandas(matrix, "DataFrame"):
+        names = list(map(str, classes.tolist()))  # as a round trip through CSV leaves them
+        for axis, labels in enumerate(matrix.axes):
+            if set(labels) == set(classes.tolist()):
+                matrix = matrix.reindex(classes, axis=axis)
+            elif set(map(str, labels)) == set(names) and not frames.is_pandas(labels, "RangeIndex"):
+                matrix = matrix.rename(str, axis=axis).reindex(names, axis=axis)
     try:
         table = np.array(matrix, dtype=np.float64)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a square table of numbers.") from None
     if table.shape != (len(classes), len(classes)):
-        raise ValueError(f"{name} has shape {table.shape}, but y has {len(classes)} classes.")
+        raise ValueError(
+            f"{name} has shape {table.shape}, but must be square, for {len(classes)} classes."
+        )
     if not (table >= 0).all() or not np.allclose(table.sum(axis=1), 1, atol=1e-3):
         raise ValueError(
             f"Each row of {name} must hold probabilities that sum to 1: "

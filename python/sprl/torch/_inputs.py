@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from sprl._input import frames
 from sprl._input.features import is_sparse, read_features
-from sprl._types import Positions
+from sprl._types import Array, Positions
 
 ROWS_A_CHECK = 4096
 
@@ -39,12 +39,16 @@ class Inputs:
         elif is_sparse(X):
             X = X.tocsr()
         elif frames.library_of(X):
-            features = read_features(X)
+            features, frame = read_features(X), frames.wrap(X)
             X, self.names = features.data, features.names
+            if self._takes_ids and all(dtype.is_integer() for dtype in frame.schema.dtypes()):
+                X = frame.to_numpy()
         elif isinstance(X, Tensor):
             X = X.detach()
-        elif (X := np.asarray(X)).dtype.kind not in "biuf":
-            raise TypeError(f"X must hold real numbers, not {X.dtype}.")
+        else:
+            X = np.where(X.mask, np.nan, X) if np.ma.is_masked(X) else np.asarray(X)
+            if X.dtype.kind not in "biuf":
+                raise TypeError(f"X must hold real numbers, not {X.dtype}.")
         self._X = X
         if not isinstance(X, Dataset):
             if X.ndim < 2:
@@ -66,7 +70,7 @@ class Inputs:
         elif isinstance(self._X, Tensor):
             x = self._X[torch.from_numpy(rows)]
         else:
-            x = torch.from_numpy(self._X[rows].toarray() if is_sparse(self._X) else self._X[rows])
+            x = _from_array(self._X[rows].toarray() if is_sparse(self._X) else self._X[rows])
         ids = self._takes_ids and not x.is_floating_point()
         return x.to(self.device, torch.long if ids else self._dtype)
 
@@ -99,4 +103,10 @@ def _as_tensor(item: Any) -> Tensor:
         return item.detach()
     if (array := np.array(item)).dtype.kind not in "biuf":
         raise TypeError(f"A Dataset's item must be x or (x, label), x a tensor, not {type(item)}.")
-    return torch.from_numpy(array)
+    return _from_array(array)
+
+
+def _from_array(array: Array) -> Tensor:
+    """PyTorch has neither foreign byte orders nor long doubles."""
+    dtype = np.dtype(f"{array.dtype.kind}{min(array.itemsize, 8)}")
+    return torch.from_numpy(array.astype(dtype, copy=False))

@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from sprl._model import Model
+from sprl._predictor import check_names
 from sprl._types import Floats
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import as_scores, evaluate
@@ -23,10 +24,7 @@ class NetworkPredictor:
 
     def scores(self, X: Any) -> Floats:
         inputs = Inputs(X, self.module)
-        if None not in (self.names, inputs.names) and inputs.names != self.names:
-            raise ValueError(
-                "X's columns are not those of the fit. Pass X[list(model.feature_names)]."
-            )
+        check_names(inputs.names, self.names)
         if len(inputs) == 0:
             return np.empty((0, 1 if self.n_classes == 2 else self.n_classes))
         return as_scores(evaluate(self.module, inputs, self.batch_size))

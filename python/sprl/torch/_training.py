@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from sprl._progress import Tick
 from sprl._targets import Targets
@@ -50,6 +50,8 @@ class Run:
     def __post_init__(self) -> None:
         self.optimizers = [self.optimizer(network) for network in self.networks]
         self.schedulers = list(map(self.scheduler, self.optimizers)) if self.scheduler else []
+        if any(isinstance(each, ReduceLROnPlateau) for each in self.schedulers):
+            raise TypeError("scheduler steps with no metric, so ReduceLROnPlateau cannot serve.")
         self.losses: list[float] = []  # each epoch's mean over its batches
         self.labelled: Flags = ~self.targets.missing
         self.noisy: Flags = self.labelled & ~self.targets.clean

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sprl import losses as core
+from sprl._input.rows import read_transition_matrix
 from sprl._input.scalars import check_choice, check_count, check_number
+from sprl.torch._inputs import on_host
 from sprl.torch._networks import class_logits
 
 __all__ = [
@@ -226,14 +229,5 @@ def _at(table: Tensor, labels: Tensor) -> Tensor:
 
 
 def _read_transition(data: Any) -> Tensor:
-    matrix = (
-        data.detach().clone()
-        if isinstance(data, Tensor)
-        else torch.tensor(data, dtype=torch.double)
-    )
-    matrix = matrix.double()
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"transition must be a square matrix, not of shape {tuple(matrix.shape)}.")
-    if not ((matrix >= 0).all() and ((matrix.sum(1) - 1).abs() < 1e-5).all()):
-        raise ValueError("Each row of transition must hold probabilities that sum to 1.")
-    return matrix
+    matrix = read_transition_matrix("transition", on_host(data), np.arange(len(data)))
+    return torch.tensor(matrix, device=data.device if isinstance(data, Tensor) else None)

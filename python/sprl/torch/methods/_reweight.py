@@ -9,9 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sprl.torch._networks import trainable
 from sprl.torch._steps import row_losses
-from sprl.torch._survey import Evidence
 from sprl.torch._training import Batch, Run
-from sprl.torch.methods._base import Method
+from sprl.torch.methods._base import Method, Outcome
 
 
 def agreements(losses: Tensor, clean_loss: Tensor, weights: list[nn.Parameter]) -> Tensor:
@@ -39,11 +38,11 @@ class Reweight(Method):
 
     name = "reweight"
 
-    def start(self, run: Run, evidence: Evidence) -> None:
-        super().start(run, evidence)
+    def fit(self, run: Run) -> Outcome:
         self.clean_rows = np.flatnonzero(run.targets.clean)
         if len(self.clean_rows) < 2:
             raise ValueError('method="reweight" needs at least 2 clean rows.')
+        return super().fit(run)
 
     def loss(self, batch: Batch) -> Tensor:
         run = self.run
