@@ -262,3 +262,24 @@ def test_one_noisy_clean_row_far_out_does_not_tilt_the_fit():
     X[0] = 5 * coef / np.linalg.norm(coef)
     y[0] = tuned(X[1:], y[1:]).predict(X[:1])[0] + 3.5
     assert error(sprl.fit(X, y, CLEAN)) < 1.01 * error(tuned(X, y))
+
+
+@pytest.mark.parametrize(
+    ("n_clean", "noise", "rate"),
+    [(0, "uniform", 0), (0, "shuffled", 0.3), (100, "uniform", 0.3), (100, "shifted", 0.6)],
+)
+def test_categories_without_a_clean_row_are_learnt(n_clean, noise, rate):
+    rng = np.random.default_rng(1)
+    categories = np.append(rng.integers(20, size=100), rng.integers(30, size=N - 100))
+    X = np.column_stack([rng.normal(size=N), np.eye(30)[categories]])
+    signal = X @ rng.normal(size=31)
+    y = corrupt(signal + 0.2 * rng.normal(size=N), noise, rate, range(n_clean))
+    assert np.std(sprl.fit(X, y, range(n_clean)).predict(X) - signal) < 0.07
+
+
+def test_a_category_in_the_wrong_unit_stays_out():
+    X, y, _ = draw()
+    site = np.arange(N) >= N - 200
+    model = sprl.fit(np.column_stack([X, site]), np.where(site, 1000 * y, y), CLEAN)
+    assert abs(model.coef[-1]) < 0.5
+    assert model.issue_probability[site].mean() > 0.95

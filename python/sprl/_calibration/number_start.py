@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sprl._calibration.evidence import widened
+from sprl._calibration.number_groups import Groups
 from sprl._calibration.number_judges import Judges
 from sprl._calibration.ridge_steps import RidgeFit, RidgeSteps
 
 CUTS = (2.0, 2.5)  # the first and last threshold, in RMS of the clean rows' held-out residuals
 UNJUDGED_CUTS = (0.6, 3.0)  # without clean rows, in robust deviations of all residuals
 MOST_ROUNDS = 30
+MOST_READMISSIONS = 3
 HANDFUL = 20
 
 
@@ -87,6 +89,18 @@ def grow_unjudged(steps: RidgeSteps, judges: Judges, fit: RidgeFit) -> Start:
             break
         fit = steps.fit(mask, fit.strength)
     return Start(fit, scale, last)
+
+
+def with_groups(steps: RidgeSteps, judges: Judges, start: Start) -> Start:
+    """The start, refitted with any groups of rows that it has wrongly shut out."""
+    fit, radius = start.fit, math.sqrt(steps.options.lambda_max or (start.cut * start.scale) ** 2)
+    groups = Groups(judges)
+    for _ in range(MOST_READMISSIONS):
+        if not (back := groups.readmitted(fit.held_out, radius)).any():
+            break
+        mask = judges.mask(fit.held_out, radius) | back
+        fit = echoed(judges, fit, steps.fit(mask, fit.strength), radius)
+    return start._replace(fit=fit)
 
 
 def _bear_out(judges: Judges, start: Start) -> bool:

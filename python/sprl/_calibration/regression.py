@@ -11,7 +11,15 @@ from sprl._calibration.evidence import widened
 from sprl._calibration.number_blend import Blend, Rivals, blend
 from sprl._calibration.number_judges import MOST_JUDGES, Judges
 from sprl._calibration.number_noise import NumberNoise
-from sprl._calibration.number_start import CUTS, Start, clean_only, echoed, grow, grow_unjudged
+from sprl._calibration.number_start import (
+    CUTS,
+    Start,
+    clean_only,
+    echoed,
+    grow,
+    grow_unjudged,
+    with_groups,
+)
 from sprl._calibration.plan import Part, Plan, scheduled, without_anchor
 from sprl._calibration.ridge_steps import RidgeFit, RidgeSteps
 from sprl._engine import Engine, Run
@@ -76,10 +84,11 @@ def _find_start(steps: RidgeSteps, judges: Judges, alone: RidgeFit | None) -> St
         )
     given = None if steps.anchor is None else steps.at(steps.anchor)
     if alone is None:
-        return grow_unjudged(steps, judges, given or steps.constant(judges.median))
-    return grow(
-        steps, judges, min(alone, given or alone, key=lambda fit: judges.error(fit.held_out))
-    )
+        start = grow_unjudged(steps, judges, given or steps.constant(judges.median))
+    else:
+        best = min(alone, given or alone, key=lambda fit: judges.error(fit.held_out))
+        start = grow(steps, judges, best)
+    return with_groups(steps, judges, start)
 
 
 def _paced_run(steps: RidgeSteps, start: Start) -> Run:
