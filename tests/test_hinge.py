@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import reference
-from layouts import VIEWS, thinned
+from layouts import VIEWS, exact_in_float32, thinned
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linprog
 
 import sprl
 from sprl.datasets import make_classification
@@ -76,3 +77,38 @@ def test_clean_rows_of_one_class(n_features):
     model = sprl.fit(data.X, data.y, clean, preset="paper", fit_intercept=True)
     assert model.converged
     assert np.mean(model.predict(data.X) == data.y) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rare_class_in_large_units(seed):
+    rng = np.random.default_rng(seed)
+    X = 100 * rng.normal(size=(120, 3))
+    y = np.where(X[:, 0] + 100 * rng.normal(size=120) > 200, 1, -1)
+    model = sprl.fit(X, y, preset="paper", lambda_max=np.inf, fit_intercept=True, alpha=0.01)
+    problem = X / 100, y, np.ones(120)
+    reached = reference.hinge_objective(*problem, 100 * model.coef, model.intercept, 1e-6)
+    assert reached <= 2 * np.sum(y == 1) + 1e-3  # what always saying -1 scores
+    assert model.converged
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("layout", ["c", "float32 fortran", "csr"])
+def test_tall_x_reaches_the_minimum_of_a_linear_program(layout, intercept):
+    """Tall X is solved on a band of rows. With almost no penalty, the problem is linear."""
+    data = make_classification(50, 2500, 3, 0.1)
+    X, weights = exact_in_float32(data.X + 0.3), np.random.default_rng(0).uniform(0.5, 2, 2550)
+    options = {
+        "preset": "paper",
+        "alpha": 1e-4,
+        "theta": 0,
+        "mu": 2,
+        "lambda_max": 30,
+        "fit_intercept": intercept,
+    }
+    model = sprl.fit(VIEWS[layout](X), data.y, data.clean_idx, sample_weight=weights, **options)
+    X, y, weights = (each[model.selected] for each in (X, data.y, weights))
+    signed = np.column_stack([X, np.full(len(X), intercept)]) * y[:, None]
+    bounds = np.column_stack([0 * weights, weights])
+    dual = linprog(-np.ones(len(y)), A_eq=signed.T, b_eq=np.zeros(4), bounds=bounds)
+    reached = reference.hinge_objective(X, y, weights, model.coef, model.intercept, 0)
+    assert reached == pytest.approx(-dual.fun, rel=2e-5)

@@ -95,7 +95,7 @@ void register_matrices(py::module_& module) {
       .def(py::init([](std::shared_ptr<Matrix> x, int n_threads) {
              require(n_threads >= 1, "n_threads must be at least 1");
              return std::make_shared<Design>(
-                 std::move(x), std::make_unique<Workers>(n_threads, raise_pending_signal));
+                 std::move(x), std::make_shared<Workers>(n_threads, raise_pending_signal));
            }),
            "x"_a, "n_threads"_a)
       .def("choose_pivots", &Design::choose_pivots, "row_weights"_a, "intercept"_a, "standardize"_a,

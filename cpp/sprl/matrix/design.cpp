@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sprl/base/errors.h"
+#include "sprl/matrix/dense.h"
 
 namespace sprl {
 namespace {
@@ -19,7 +20,7 @@ Index choose_block_rows(const Matrix& x) {
 
 }  // namespace
 
-Design::Design(std::shared_ptr<Matrix> x, std::unique_ptr<Workers> workers)
+Design::Design(std::shared_ptr<Matrix> x, std::shared_ptr<Workers> workers)
     : uses_gram(suits_gram(x->n_rows, x->n_features, x->n_stored)),
       x_(std::move(x)),
       workers_(std::move(workers)),
@@ -107,6 +108,15 @@ Table Design::gather(Rows rows) const {
     out.middleRows(position, size) = block.panel().topLeftCorner(size, n_features());
   });
   return out;
+}
+
+Design Design::with_rows(const Table& features) const {
+  const Index n = features.rows(), p = n_features();
+  const DenseCells<double> cells(features.data(), p, n, p, false);
+  Design design(std::make_shared<DenseMatrix<double>>(cells, n, p), workers_);
+  design.uses_gram = uses_gram;
+  design.coordinates_.constant = coordinates_.constant;
+  return design;
 }
 
 Vector Design::spans(Rows rows) const {

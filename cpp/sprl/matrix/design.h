@@ -11,7 +11,7 @@ namespace sprl {
 class Design {
  public:
   // X in its own coordinates, unchecked: enough to score rows.
-  Design(std::shared_ptr<Matrix> x, std::unique_ptr<Workers> workers);
+  Design(std::shared_ptr<Matrix> x, std::shared_ptr<Workers> workers);
 
   // The coordinates of a fit are chosen in three steps. Only the second reads every row, and its
   // sums add up across blocks of rows.
@@ -82,6 +82,8 @@ class Design {
   Coefs accumulate(Rows rows, const Table& factors) const;
   // The working features of `rows`, without the constant.
   Table gather(Rows rows) const;
+  // A view of such working `features`, with the same threads and choice of solver.
+  Design with_rows(const Table& features) const;
 
   // Each working column's largest value minus its least, over at least one row.
   Vector spans(Rows rows) const;
@@ -93,7 +95,7 @@ class Design {
   static constexpr double kRowOverhead = 8;
 
   std::shared_ptr<Matrix> x_;
-  std::unique_ptr<Workers> workers_;
+  std::shared_ptr<Workers> workers_;
   Coordinates coordinates_;
   Index block_rows_;
 };

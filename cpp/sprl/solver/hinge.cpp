@@ -1,6 +1,7 @@
 #include "sprl/solver/hinge.h"
 
 #include "sprl/base/errors.h"
+#include "sprl/solver/hinge_band.h"
 #include "sprl/solver/hinge_descent.h"
 #include "sprl/solver/hinge_newton.h"
 
@@ -15,11 +16,26 @@ constexpr double kDescentGap = 1e-4;
 HingeSolver::HingeSolver(const Design& design, std::shared_ptr<const HingeLoss> loss)
     : Solver(design, loss->n_scores()),
       loss_(std::move(loss)),
-      duals_(Eigen::MatrixXd::Zero(design.n_rows(), loss_->n_scores())) {
+      duals_(Eigen::MatrixXd::Zero(design.n_rows(), loss_->n_scores())),
+      n_crossed_(loss_->n_scores()) {
   if (design.uses_gram) return;
   Coefs features = Coefs::Ones(w_.rows(), 1);
   features(design.n_features(), 0) = 0;
   row_norms_ = flat(design.scores(design.all_rows(), features, true));
+}
+
+bool HingeSolver::minimise(HingeProblem& problem, Index& n_crossed, double gap) {
+  if (!design_.uses_gram) {
+    return descend_coordinates(problem, row_norms_, gap) ||
+           refine_by_newton(problem, *normal_, gap);
+  }
+  const Flags within = problem.shortfalls.array() > 0;
+  // Up to p + 1 rows end on the margin, and w should move about as far as it last did.
+  const Index band = 3 * (design_.n_features() + 1) + 2 * n_crossed + problem.size() / 200;
+  const bool solved = solve_in_band(problem, band, gap) || problem.gap_is_within(gap) ||
+                      refine_by_newton(problem, *normal_, gap);
+  n_crossed = (within != (problem.shortfalls.array() > 0)).count();
+  return solved;
 }
 
 bool HingeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
@@ -53,9 +69,7 @@ bool HingeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
       w_.col(k) = problem.w;
       loss = 0;
     } else {
-      const bool solved = design_.uses_gram ? problem.gap_is_within(gap)
-                                            : descend_coordinates(problem, row_norms_, gap);
-      if (!solved) converged &= refine_by_newton(problem, *normal_, gap);
+      converged &= minimise(problem, n_crossed_[k], gap);
       if (problem.primal() < start) {
         w_.col(k) = problem.w;
         loss = problem.loss();

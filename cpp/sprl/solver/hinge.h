@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sprl/loss/hinge.h"
-#include "sprl/solver/solver.h"
+#include "sprl/solver/hinge_problem.h"
 
 namespace sprl {
 
@@ -14,9 +14,12 @@ class HingeSolver final : public Solver {
   const Loss& loss() const override { return *loss_; }
 
  private:
+  bool minimise(HingeProblem& problem, Index& n_crossed, double gap);
+
   std::shared_ptr<const HingeLoss> loss_;
-  Eigen::MatrixXd duals_;  // one column a score
-  Vector row_norms_;       // for coordinate descent
+  Eigen::MatrixXd duals_;         // one column a score
+  std::vector<Index> n_crossed_;  // rows that crossed each score's margin in the last solve
+  Vector row_norms_;              // for coordinate descent
 };
 
 }  // namespace sprl

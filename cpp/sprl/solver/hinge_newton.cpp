@@ -34,7 +34,9 @@ class RoundedHinge {
       if (std::abs(slope) <= -0.02 * first_slope) return t;
       (slope < 0 ? low : high) = t;
       (slope < 0 ? low_slope : high_slope) = slope;
-      const double share = std::clamp(low_slope / (low_slope - high_slope), 0.1, 0.9);
+      // The secant creeps where the derivative is nearly a step, so later trials also just cut.
+      double share = std::clamp(low_slope / (low_slope - high_slope), 0.1, 0.9);
+      if (trial % 2 == 1 && trial > 1) share = low > 0 ? 0.5 : 0.01;
       t = std::isinf(high) ? 3 * t : low + share * (high - low);
     }
     return low;
