@@ -14,9 +14,13 @@ from sklearn.preprocessing import StandardScaler
 from sprl._types import Array
 
 
-def scaler(X: Any) -> StandardScaler:
+def _unfitted_scaler(X: Any) -> StandardScaler:
     dense = not sparse.issparse(X)
-    return StandardScaler(with_mean=dense, with_std=dense).fit(X)
+    return StandardScaler(with_mean=dense, with_std=dense)
+
+
+def scaler(X: Any) -> StandardScaler:
+    return _unfitted_scaler(X).fit(X)
 
 
 def _tune(X: Any, y: Array, task: str) -> Any:
@@ -38,7 +42,27 @@ def tuned(X: Any, y: Array, task: str, rows: Any = slice(None)) -> Pipeline:
 
 
 def huber(X: Any, y: Array) -> Pipeline:
-    return Pipeline([("scale", scaler(X)), ("fit", HuberRegressor(max_iter=300))]).fit(X, y)
+    return Pipeline([("scale", _unfitted_scaler(X)), ("fit", HuberRegressor(max_iter=300))]).fit(
+        X, y
+    )
+
+
+def _untuned(task: str) -> Any:
+    return Ridge() if task == "regression" else LogisticRegression()
+
+
+def plain(X: Any, y: Array, task: str) -> Pipeline:
+    return Pipeline([("scale", _unfitted_scaler(X)), ("fit", _untuned(task))]).fit(X, y)
+
+
+def quick_robust(X: Any, y: Array, task: str) -> Any:
+    """Huber for numbers, and cleanlab around one untuned model for classes."""
+    if task == "regression":
+        return huber(X, y)
+    from cleanlab.classification import CleanLearning
+
+    model = Pipeline([("scale", _unfitted_scaler(X)), ("fit", _untuned(task))])
+    return CleanLearning(model, seed=0, find_label_issues_kwargs={"n_jobs": 1}).fit(X, y)
 
 
 class Cleanlab:

@@ -82,35 +82,26 @@ def generate(n: int, p: int, n_classes: int, density: float = 1) -> tuple[Any, A
 
 
 def fits() -> Iterator[list[str]]:
-    """The robust peers are Huber for numbers, and cleanlab around one untuned model for classes."""
-    from cleanlab.classification import CleanLearning
-    from sklearn.pipeline import make_pipeline
-
     for n, p, n_classes, density in SHAPES:
         X, y = generate(n, p, n_classes, density)
         task = "classification" if n_classes else "regression"
         ours = best_time(partial(sprl.fit, X, y, CLEAN, task=task))[0]
-        plain = make_pipeline(peers.scaler(X), LogisticRegression() if n_classes else Ridge())
-        robust = partial(peers.huber, X, y)
-        if n_classes:
-            model = CleanLearning(plain, find_label_issues_kwargs={"n_jobs": 1})
-            robust = partial(model.fit, X, y)
-        ratios = (
-            f"{peer_time(call, 0.5)[0] / ours:.1f}x" for call in (robust, partial(plain.fit, X, y))
-        )
+        calls = (partial(peer, X, y, task) for peer in (peers.quick_robust, peers.plain))
         yield [
             f"{n:,} x {p:,}{' sparse' * (density < 1)}",
             str(n_classes or ""),
             duration(ours),
-            *ratios,
+            *(f"{peer_time(call, 0.5)[0] / ours:.1f}x" for call in calls),
         ]
 
 
 def containers() -> Iterator[list[str]]:
-    (X, numbers), (_, classes) = generate(50_000, 60, 0), generate(50_000, 60, 4)
-    tables = [hold(X) for hold in CONTAINERS.values()]
+    numbers, classes = (
+        ([hold(X) for hold in CONTAINERS.values()], y)
+        for X, y in (generate(50_000, 60, 0), generate(50_000, 60, 4))
+    )
     preset = {"preset": "paper", "standardize": True}
-    for name, y, options in [
+    for name, (tables, y), options in [
         ("squared", numbers, {}),
         ("squared, preset", numbers, preset),
         *((loss, classes, {"loss": loss}) for loss in ("logistic", "gce", "hinge")),
@@ -118,7 +109,7 @@ def containers() -> Iterator[list[str]]:
     ]:
         calls = (partial(sprl.fit, table, y, CLEAN, **options) for table in tables)
         yield [f"fit: {name}", *(duration(best_time(call, 0.3)[0]) for call in calls)]
-    for name, y, peer in [
+    for name, (tables, y), peer in [
         ("numbers", numbers, Ridge()),
         ("classes", classes, LogisticRegression(max_iter=5)),
     ]:

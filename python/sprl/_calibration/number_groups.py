@@ -25,8 +25,10 @@ class Groups:
         rejected = np.flatnonzero(self.judges.used & ~kept)
         lost = self.design.measure(np.ones(len(rejected)), rejected)[:-1, 1]
         heights = self.sums / (self.squares + 1e-300)
-        sizes = self.sums * heights * (lost > (1 - share) * self.squares)
-        columns = np.flatnonzero(sizes > LEAST_ROWS - 0.5)
+        sizes, shares = self.sums * heights, 1 - lost / (self.squares + 1e-300)
+        # Among many columns, some lose rows by chance.
+        clear = sizes * (share - shares) ** 2 > 2 * np.log(len(sizes)) * share * (1 - share)
+        columns = np.flatnonzero(clear & (sizes > LEAST_ROWS - 0.5) & (shares < SHUT_OUT * share))
         columns = columns[np.argsort(-sizes[columns])[:MOST_GROUPS]]
         picks = np.zeros((self.design.n_features + 1, len(columns)))
         picks[columns, np.arange(len(columns))] = heights[columns]
@@ -40,7 +42,7 @@ class Groups:
         far beyond those in use.
         """
         judges, kept = self.judges, self.judges.mask(residuals, radius)
-        found, share = np.zeros_like(kept), SHUT_OUT * kept.sum() / judges.used.sum()
+        found, share = np.zeros_like(kept), kept.sum() / judges.used.sum()
         if not kept.any() or len(groups := self._shut_out(kept, share)) == 0:
             return found
         distances, usual = np.abs(judges.engine.y - judges.median), np.sort(residuals[judges.used])
@@ -53,6 +55,6 @@ class Groups:
             left = residuals[rows] - tried[:, None] * column[rows]
             alike = usual.searchsorted(left + radius / 2) - usual.searchsorted(left - radius / 2)
             agree = np.abs(left[np.log1p(alike).sum(axis=1).argmax()]) < radius
-            if agree.mean() > share and agree[judges.clean[rows]].all():
+            if agree.mean() > SHUT_OUT * share and agree[judges.clean[rows]].all():
                 found[rows[agree]] = True
         return found & ~kept
