@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from timing import best_time, duration, print_table
 import sprl
 from sprl import _core
 from sprl._engine import compile_loss
+from sprl._types import Array
 from sprl.losses import GCE, SCE, Logistic, SoftmaxMAE
 
-DATASETS = ("satimage", "spambase", "labelme_mturk", "agnews_crowd")
+DATASETS = ("satimage", "spambase", "labelme_mturk", "agnews_crowd", "imdb")
 NOISES = ("symmetric 40", "pair 30", "instance 30")
 LOSSES = {
     "logistic": Logistic(),
@@ -39,21 +41,14 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
-def errors(data: Path) -> Iterator[list[Any]]:
-    groups = [
-        [
-            build(data, f"{name} {noise}", "classification", seed)
-            for name in DATASETS
-            for seed in range(3)
-        ]
-        for noise in NOISES
-    ]
-    for name, options in METHODS.items():
-        means = [
-            np.mean([c.error(sprl.fit(c.X, c.y, c.clean, **options)) for c in group])
-            for group in groups
-        ]
-        yield [name, *means, np.mean(means)]
+def errors(data: Path) -> dict[str, Array]:
+    """Each method's mean over three seeds, by data set and noise."""
+    found = {name: np.zeros((len(DATASETS), len(NOISES))) for name in METHODS}
+    for (i, dataset), (j, noise), seed in product(enumerate(DATASETS), enumerate(NOISES), range(3)):
+        case = build(data, f"{dataset} {noise}", "classification", seed)
+        for name, options in METHODS.items():
+            found[name][i, j] += case.error(sprl.fit(case.X, case.y, case.clean, **options)) / 3
+    return found
 
 
 def pass_times() -> Iterator[list[str]]:
@@ -72,7 +67,9 @@ def main() -> None:
     data = public_data.parser(__doc__).parse_args().data
     print_table("One pass over 100,000 x 50, on one thread", ["classes", *LOSSES], pass_times())
     if data:
-        print_table("Mean test error", ["method", *(f"{n}%" for n in NOISES), "mean"], errors(data))
+        header = ["method", *(f"{noise}%" for noise in NOISES), "mean", *DATASETS]
+        rows = ([k, *e.mean(axis=0), e.mean(), *e.mean(axis=1)] for k, e in errors(data).items())
+        print_table("Mean test error, by noise and by data set", header, rows)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import peers
 import public_data
-from cases import build
+from cases import Case, build
 from matplotlib import pyplot as plt
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, mean_absolute_error
 from threadpoolctl import threadpool_limits
 from timing import CORES, print_table
 
@@ -26,6 +26,7 @@ from sprl._types import Array
 from sprl.datasets import corrupt, make_classification, make_regression
 
 SEEDS = range(5)
+CLEAN_SETS = 50  # LR-CL varies too much between clean sets for five to fix a ratio to it
 PERCENTS = (10, 30, 50, 70, 90)
 TABLE_3 = [(200, 100, 5000), (400, 100, 5000), (200, 200, 5000), (200, 200, 10_000)]
 Scores = dict[str, Any]  # by method
@@ -54,15 +55,42 @@ def figure_1(n_features: int, percent: int, seed: int) -> Scores:
     return {name: np.linalg.norm(coef - data.coef) for name, coef in coefs.items()}
 
 
+def references(case: Case) -> dict[str, Any]:
+    constant = DummyRegressor(strategy="median").fit(case.X[case.clean], case.y[case.clean])
+    return {
+        "tuned LR-CL": peers.tuned(case.X, case.y, "regression", case.clean),
+        "constant": constant,
+    }
+
+
+def mae(case: Case, model: Any) -> float:
+    return mean_absolute_error(case.y_test, model.predict(case.X_test))
+
+
 def table_2(data: Path, percent: int, seed: int) -> Scores:
     case = build(data, f"blogfeedback uniform {percent}", "regression", seed)
-    models = fit_all(case.X, case.y, case.clean, "regression")
-    models["tuned LR-CL"] = peers.tuned(case.X, case.y, "regression", case.clean)
-    models["constant"] = DummyRegressor(strategy="median").fit(
-        case.X[case.clean], case.y[case.clean]
-    )
-    errors = {name: model.predict(case.X_test) - case.y_test for name, model in models.items()}
-    return {name: [np.abs(e).mean(), np.sqrt(np.mean(e**2))] for name, e in errors.items()}
+    models = fit_all(case.X, case.y, case.clean, "regression") | references(case)
+    return {k: [mae(case, m), case.error(m) * case.y_test.std()] for k, m in models.items()}
+
+
+def clean_set_errors(data: Path, seed: int) -> tuple[float, ...]:
+    """Table 2's mean MAE for one clean set: the tuned LR-CL's, the constant's and the defaults'."""
+    cases = [build(data, f"blogfeedback uniform {each}", "regression", seed) for each in PERCENTS]
+    defaults = [mae(c, sprl.fit(c.X, c.y, c.clean, n_threads=1)) for c in cases]
+    return *(mae(cases[0], model) for model in references(cases[0]).values()), np.mean(defaults)
+
+
+def show_clean_sets(pool: Any, data: Path) -> None:
+    errors = np.array(list(pool.map(partial(clean_set_errors, data), range(CLEAN_SETS))))
+    fives, means = errors.reshape(-1, len(SEEDS), 3).mean(axis=1), errors.mean(axis=0)
+    rows = []
+    for column, name in enumerate(("constant", "defaults"), 1):
+        ratio, by_five = means[column] / means[0], fives[:, column] / fives[:, 0]
+        spread = np.std(errors[:, column] - ratio * errors[:, 0]) / means[0] / CLEAN_SETS**0.5
+        span = f"{by_five.min():.3f} to {by_five.max():.3f}"
+        rows.append([name, by_five[0], f"{ratio:.3f} ± {spread:.3f}", span])
+    header = ["method", "the five seeds above", f"{CLEAN_SETS} seeds", "each five of those"]
+    print_table("Table 2, mean MAE / the tuned LR-CL's", header, rows)
 
 
 def table_3(shape: tuple[int, int, int], percent: int, seed: int) -> Scores:
@@ -144,6 +172,7 @@ def main() -> None:
             means = averaged(pool, partial(table_2, args.data), PERCENTS)
             for column, metric in enumerate(("MAE", "RMSE")):
                 show(f"Table 2, {metric}", PERCENTS, {k: v[:, column] for k, v in means.items()})
+            show_clean_sets(pool, args.data)
             draw_figure_2(
                 averaged(pool, partial(figure_2, args.data), (10, 50)),
                 args.figures / "figure-2.png",

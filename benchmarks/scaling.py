@@ -180,25 +180,25 @@ def limit_cache(file: BinaryIO, mapping: mmap.mmap, most_bytes: float) -> None:
 def mapped_rows(n_blocks: int, folder: Path | None) -> Iterator[list[str]]:
     """Allocations are capped at 40% of the file's size, and its cached pages at 10%. Linux only."""
     with tempfile.TemporaryFile(dir=folder) as file:
-        y = np.empty((n_blocks, BLOCK_ROWS))
+        y = {task: np.empty((n_blocks, BLOCK_ROWS)) for task in ("regression", "classification")}
         for block in range(n_blocks):
             (X := features(block)).tofile(file)
-            y[block] = labels(X, "regression")
+            for task, table in y.items():
+                table[block] = labels(X, task)
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        X = np.memmap(file, float, "r", shape=(y.size, P))
+        X = np.memmap(file, float, "r", shape=(n_blocks * BLOCK_ROWS, P))
         resource.setrlimit(resource.RLIMIT_DATA, (int(0.4 * X.nbytes), resource.RLIM_INFINITY))
         threading.Thread(
             target=limit_cache, args=(file, X.base, 0.1 * X.nbytes), daemon=True
         ).start()
-        for preset in (None, "paper"):
+        for name, (task, options) in FITS.items():
             before = own_figure("io", "read_bytes")
-            seconds, model = best_time(
-                partial(sprl.fit, X, y.ravel(), CLEAN, preset=preset), most=1
-            )
+            fit = partial(sprl.fit, X, y[task].ravel(), CLEAN, **options)
+            seconds, coef = best_time(lambda fit=fit: fit().coef, most=1)
             passes = (own_figure("io", "read_bytes") - before) / X.nbytes
-            error = np.linalg.norm(model.coef - COEF)
-            yield [preset or "defaults", duration(seconds), f"{passes:.1f}", f"{error:.4f}"]
+            error = np.linalg.norm(coef / np.linalg.norm(coef) - COEF / np.linalg.norm(COEF))
+            yield [name, duration(seconds), f"{passes:.1f}", f"{error:.4f}"]
 
 
 def main() -> None:
@@ -211,7 +211,7 @@ def main() -> None:
     if args.part == "dask":
         cluster_tables(args.blocks)
     else:
-        header = ["fit", "time", "bytes read from disk / file", "coefficient error"]
+        header = ["fit", "time", "bytes read from disk / file", "error in coef's direction"]
         print_table("A memory map", header, mapped_rows(args.blocks, args.folder))
 
 

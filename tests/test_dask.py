@@ -97,7 +97,7 @@ def test_a_small_default_fit_is_the_local_one(tmp_path):
     [(make_regression, None), (make_classification, None), (make_classification, "hinge")],
 )
 def test_a_large_default_fit_is_as_good_as_the_local_one(make, loss):
-    data = make(100, 90_000, 6, 0.3)
+    data = make(100, 130_000, 6, 0.3)
     local = sprl.fit(data.X, data.y, data.clean_idx, loss=loss)
     model = sprl.fit(da.from_array(data.X, (25_000, -1)), data.y, data.clean_idx, loss=loss)
     errors = [np.mean(np.abs(m.predict(data.X) - data.y_true)) for m in (model, local)]

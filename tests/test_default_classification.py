@@ -265,3 +265,19 @@ def test_a_pilot_with_fewer_rows_than_features():
     labelled = np.where(np.arange(len(y)) < 24, y, np.nan)
     few = sprl.fit(X[:24], y[:24], range(12))
     assert error(sprl.fit(X, labelled, range(12))) == pytest.approx(error(few), abs=0.1)
+
+
+@pytest.mark.parametrize("by_label", [False, True])
+def test_starting_on_a_sample_reaches_the_same_minimum(by_label):
+    rng, n = np.random.default_rng(0), 140_000
+    X = np.column_stack([rng.normal(size=(n, 2)), np.arange(n) // 50 == 1])  # a flag that it misses
+    y = X @ [1, -2, 3] + rng.logistic(size=n) > 0
+    X, y = (each[np.argsort(y)] if by_label else each for each in (X, y))
+    problem = read_problem(X, y, None, alpha=0.5, standardize=False, lambda_max=np.inf)
+    engine = Engine(problem.features, problem.targets, problem.options)
+    run = Run(problem.options, np.zeros((4, 1)), from_sample=True)
+    solver = engine.solver(run)
+    assert solver.uses_sample
+    assert solver.solve(np.ones(n), run.penalty())
+    expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert_allclose(solver.coefs[:-1, 0], expected.coef_[0], rtol=5e-3)

@@ -8,6 +8,8 @@ from scipy import sparse
 from sklearn.linear_model import HuberRegressor, Ridge, RidgeCV
 
 import sprl
+from sprl._calibration.clean_ridge import CleanRidge
+from sprl._calibration.evidence import normalised
 from sprl.datasets import corrupt, make_regression
 
 N, CLEAN = 3000, np.arange(100)
@@ -256,12 +258,15 @@ def test_a_given_first_threshold_raises_the_calibrated_cap():
     assert_array_equal(sprl.fit(X, y, CLEAN, lambda_init=50).history.threshold, [50])
 
 
-def test_one_noisy_clean_row_far_out_does_not_tilt_the_fit():
-    X, y, error = draw()
-    coef = tuned(X, y).coef_
-    X[0] = 5 * coef / np.linalg.norm(coef)
-    y[0] = tuned(X[1:], y[1:]).predict(X[:1])[0] + 3.5
-    assert error(sprl.fit(X, y, CLEAN)) < 1.01 * error(tuned(X, y))
+def test_a_correction_that_rests_on_the_noisiest_rows_is_doubted():
+    def chance_of_a_change(seed):
+        rng = np.random.default_rng(seed)
+        f = rng.lognormal(size=100)  # right as it is
+        ridge = CleanRidge(rng.normal(size=(100, 3)), np.ones(100), True, 1e-9)
+        ways = ridge.corrections(f + rng.normal(size=100) * f, f, refit=True)
+        return 1 - normalised(ways.log_evidence)[0]
+
+    assert np.mean([chance_of_a_change(seed) for seed in range(40)]) < 0.5
 
 
 @pytest.mark.parametrize(

@@ -41,3 +41,11 @@ def test_a_bad_cell_is_named(tmp_path):
     data.X[15_001, 2] = np.nan
     with pytest.raises(ValueError, match="row 15001, column 2"):
         sprl.fit(mapped(data.X, tmp_path), data.y, range(20), preset="paper")
+
+
+def test_classes_that_start_on_a_sample(tmp_path):
+    data = make_classification(50, 130_000, 3)
+    model, expected = (
+        sprl.fit(X, data.y, data.clean_idx) for X in (mapped(data.X, tmp_path), data.X)
+    )
+    assert_array_equal(model.coef, expected.coef)

@@ -31,9 +31,25 @@ std::tuple<Vector, Table, Vector> apply(const SmoothLoss& loss,
   return {std::move(values), std::move(slopes), std::move(curvatures)};
 }
 
+// NumPy's argmax is slow along a short axis.
+Labels winners(const Eigen::Ref<const Table>& scores) {
+  Labels out(scores.rows());
+  for (Index i = 0; i < scores.rows(); ++i) {
+    int best = 0;
+    double top = scores(i, 0);
+    for (int k = 1; k < scores.cols(); ++k) {
+      best += (k - best) * (scores(i, k) > top);
+      top = std::max(top, scores(i, k));
+    }
+    out[i] = best;
+  }
+  return out;
+}
+
 }  // namespace
 
 void register_losses(py::module_& module) {
+  module.def("winners", &winners, "scores"_a, WithoutGil());
   bind_class<ProbabilityLoss>(module, "ProbabilityLoss");
   bind_class<CrossEntropy, ProbabilityLoss>(module, "CrossEntropy").def(py::init());
   bind_class<MeanAbsoluteError, ProbabilityLoss>(module, "MeanAbsoluteError").def(py::init());

@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "sprl/solver/hinge.h"
 #include "sprl/solver/ridge.h"
+#include "sprl/solver/sample.h"
 #include "sprl/solver/smooth.h"
 
 namespace sprl::bindings {
@@ -36,17 +37,27 @@ void register_normal_matrix(py::module_& module) {
           "rows"_a = py::none(), WithoutGil());
 }
 
-std::tuple<Table, double, bool> minimise_callback(const std::function<SumsTuple(Table)>& evaluate,
-                                                  const Penalty& penalty, NormalMatrix& normal,
-                                                  double total_weight, double tolerance,
-                                                  const Table& start) {
-  const auto padded_evaluate = [&](const Coefs& w) {
-    const auto [loss, slope, curvature] = evaluate(unpadded(w, start.cols()));
+using Callback = std::function<SumsTuple(Table)>;
+
+Evaluate padding(const Callback& evaluate, Index n_scores) {
+  return [&evaluate, n_scores](const Coefs& w) {
+    const auto [loss, slope, curvature] = evaluate(unpadded(w, n_scores));
     return LossSums{{loss, padded(slope)}, curvature};
   };
+}
+
+// `sample` may be None.
+std::tuple<Table, double, bool> minimise_callback(const Callback& evaluate, const Penalty& penalty,
+                                                  NormalMatrix& normal, double total_weight,
+                                                  double tolerance, const Table& start,
+                                                  const Callback& sample) {
+  const Index n_scores = start.cols();
+  const Evaluate all_rows = padding(evaluate, n_scores);
   const Minimum minimum =
-      minimise(padded_evaluate, penalty, normal, total_weight, tolerance, 12, padded(start));
-  return {unpadded(minimum.w, start.cols()), minimum.loss, minimum.converged};
+      sample ? minimise_from_sample(all_rows, padding(sample, n_scores), penalty, normal,
+                                    total_weight, tolerance, padded(start))
+             : minimise(all_rows, penalty, normal, total_weight, tolerance, 12, padded(start));
+  return {unpadded(minimum.w, n_scores), minimum.loss, minimum.converged};
 }
 
 template <class Derived, class OwnLoss>
@@ -73,7 +84,9 @@ void register_solvers(py::module_& module) {
       });
   register_normal_matrix(module);
   module.def("minimise", &minimise_callback, "evaluate"_a, "penalty"_a, "normal"_a,
-             "total_weight"_a, "tolerance"_a, "start"_a, WithoutGil());
+             "total_weight"_a, "tolerance"_a, "start"_a, "sample"_a, WithoutGil());
+  module.def("suits_sample", &suits_sample, "n_rows"_a, "n_features"_a, "n_scores"_a);
+  module.def("sample_weights", &sample_weights, "row_weights"_a);
 
   bind_class<Solver>(module, "Solver")
       .def_property(
@@ -101,6 +114,7 @@ void register_solvers(py::module_& module) {
           },
           "row_weights"_a, WithoutGil());
   bind_solver<SmoothSolver, SmoothLoss>(module, "SmoothSolver")
+      .def_readwrite("uses_sample", &SmoothSolver::uses_sample)
       .def("set_loss", &SmoothSolver::set_loss, "loss"_a)
       .def(
           "evaluate",

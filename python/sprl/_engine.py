@@ -32,6 +32,13 @@ class Run:
     transition: Floats | None = None  # to correct the noisy rows' loss by
     gate: Floats | None = None  # a transition matrix, to select rows by their doubt at the start
     tolerance: float = EXACT
+    from_sample: bool = False  # whether a smooth loss's solve may start on a sample of the rows
+
+    def uses_sample(self, n_rows: int, uses_gram: bool) -> bool:
+        smooth = isinstance(self.options.loss, SoftmaxLoss)
+        if not (self.from_sample and smooth and uses_gram) or self.start is None:
+            return False
+        return _core.suits_sample(n_rows, len(self.start) - 1, self.start.shape[1])
 
     def penalty(self) -> _core.Penalty:
         assert self.options.alpha is not None
@@ -158,6 +165,8 @@ class Engine:
             solver = self._solver = kind(self.design, self.loss(run))
         elif isinstance(solver, _core.SmoothSolver):
             solver.set_loss(self.loss(run))
+        if isinstance(solver, _core.SmoothSolver):
+            solver.uses_sample = run.uses_sample(self.design.n_rows, self.design.uses_gram)
         solver.tolerance = run.tolerance
         if run.options.loss == "squared" and run.options.alpha:
             solver.tolerance = max(run.tolerance, CONJUGATE_GRADIENT_TOLERANCE)

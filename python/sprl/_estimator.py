@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sprl import _core
 from sprl._calibration.class_noise import KEEP_BELOW, ClassNoise
 from sprl._calibration.clean_ridge import CleanRidge
-from sprl._calibration.evidence import normalised, widened
-from sprl._calibration.number_noise import LEAST_JUDGES, NumberNoise, typical_size
+from sprl._calibration.evidence import DEVIATIONS_PER_MEDIAN, normalised, widened
+from sprl._calibration.number_noise import LEAST_JUDGES, NumberNoise, squared, typical_size
 from sprl._calibration.plan import scheduled
 from sprl._engine import surprises
 from sprl._folds import deal
@@ -121,7 +121,7 @@ class _CrossFitted(_core.PacedModel):
             error = (
                 math.hypot(*sizes[self.clean]) / math.sqrt(self.clean.sum())
                 if self.judged
-                else 1.4826 * np.median(sizes[self.used])
+                else DEVIATIONS_PER_MEDIAN * np.median(sizes[self.used])
             )
             return _Round(mask, scores, None, max(float(error), 1e-6 * typical_size(targets.y)))
         noise = ClassNoise.estimate(scores, targets, transition)
@@ -146,7 +146,7 @@ class _CrossFitted(_core.PacedModel):
     def losses(self) -> Floats:
         scores, noise = self.round.scores, self.round.noise
         if noise is None:
-            return np.minimum(np.abs(self.targets.y - scores[:, 0]), 1e150) ** 2
+            return squared(self.targets.y - scores[:, 0])
         if self.problem.options.lambda_max is None:
             return noise.doubts(scores, self.targets)
         return surprises(scores, self.targets, None)

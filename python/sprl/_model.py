@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sprl import _display
+from sprl import _core, _display
 from sprl._audit import Audit, Tally
 from sprl._input.features import is_dask
 from sprl._input.scalars import check_count
@@ -106,7 +106,7 @@ class Model:
             return self.decision_function(X)
         if len(classes) == 2:
             return self._map_scores(X, lambda scores: classes[(scores[:, 0] > 0).astype(np.intp)])
-        return self._map_scores(X, lambda scores: classes[scores.argmax(axis=1)])
+        return self._map_scores(X, lambda scores: classes.take(_core.winners(scores)))
 
     def predict_proba(self, X: Any) -> Floats:
         """The chance that each of `classes` is a row's true class."""

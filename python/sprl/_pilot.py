@@ -60,9 +60,12 @@ def scale_up(
     run, options = main.run, main.run.options
     rescaled = run.gate is not None and options.loss != "hinge"
     if plan.prelude is not None:
-        finer = replace(plan.prelude, tolerance=plan.prelude.tolerance * min(1, 10 / growth))
+        tolerance = plan.prelude.tolerance * min(1, 10 / growth)
+        finer = replace(plan.prelude, tolerance=tolerance, from_sample=True)
         start = recalibrate(execute(finer).weights, finer.transition)
-        run = replace(run, start=start, anchor=start if run.anchor is run.start else run.anchor)
+        one_pass = given.lambda_init is given.tol is None
+        anchor = start if run.anchor is run.start else run.anchor
+        run = replace(run, start=start, anchor=anchor, from_sample=one_pass)
     elif given.lambda_max is given.lambda_init is None:  # the pilot has paced its way to the cap
         options = replace(options, lambda_init=min(options.lambda_max or 1, 1e300))
         run = replace(run, start=main.outcome.weights)

@@ -13,8 +13,8 @@ constexpr double kLeastCurvature = 1e-6;
 
 class PenalisedLoss final : public Objective {
  public:
-  PenalisedLoss(const std::function<LossSums(const Coefs&)>& sum_rows, const Penalty& penalty,
-                NormalMatrix& normal, double total_weight, double tolerance)
+  PenalisedLoss(const Evaluate& sum_rows, const Penalty& penalty, NormalMatrix& normal,
+                double total_weight, double tolerance)
       : sum_rows_(sum_rows),
         penalty_(penalty),
         normal_(normal),
@@ -46,7 +46,7 @@ class PenalisedLoss final : public Objective {
   double loss = 0;  // at the iterate
 
  private:
-  const std::function<LossSums(const Coefs&)>& sum_rows_;
+  const Evaluate& sum_rows_;
   const Penalty& penalty_;
   NormalMatrix& normal_;
   double total_weight_;
@@ -57,9 +57,8 @@ class PenalisedLoss final : public Objective {
 
 }  // namespace
 
-Minimum minimise(const std::function<LossSums(const Coefs&)>& evaluate, const Penalty& penalty,
-                 NormalMatrix& normal, double total_weight, double tolerance, size_t memory,
-                 Coefs w) {
+Minimum minimise(const Evaluate& evaluate, const Penalty& penalty, NormalMatrix& normal,
+                 double total_weight, double tolerance, size_t memory, Coefs w) {
   PenalisedLoss objective(evaluate, penalty, normal, total_weight, tolerance);
   const bool converged = descend(objective, memory, kMostSteps, w);
   return {std::move(w), objective.loss, converged};

@@ -17,6 +17,8 @@ struct LossSums {
   }
 };
 
+using Evaluate = std::function<LossSums(const Coefs&)>;
+
 struct Minimum {
   Coefs w;
   double loss;
@@ -25,8 +27,7 @@ struct Minimum {
 
 // Minimises evaluate(w) + penalty(w) from `w` by L-BFGS. Its first guess at the Hessian is `normal`
 // times the mean curvature, so correlated or unscaled columns cost it few extra steps.
-Minimum minimise(const std::function<LossSums(const Coefs&)>& evaluate, const Penalty& penalty,
-                 NormalMatrix& normal, double total_weight, double tolerance, size_t memory,
-                 Coefs w);
+Minimum minimise(const Evaluate& evaluate, const Penalty& penalty, NormalMatrix& normal,
+                 double total_weight, double tolerance, size_t memory, Coefs w);
 
 }  // namespace sprl

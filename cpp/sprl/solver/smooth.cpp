@@ -1,5 +1,7 @@
 #include "sprl/solver/smooth.h"
 
+#include "sprl/solver/sample.h"
+
 namespace sprl {
 
 LossSums SmoothSolver::evaluate(Rows rows, const VectorView& row_weights, const Coefs& w) {
@@ -20,13 +22,34 @@ LossSums SmoothSolver::evaluate(Rows rows, const VectorView& row_weights, const 
   });
 }
 
+Minimum SmoothSolver::solve_from_sample(const Evaluate& all_rows, const VectorView& row_weights,
+                                        const Penalty& penalty) {
+  if (Reserve* reserve = design_.reserve(); reserve && !reserve->holds(0)) {
+    RowList rows = nonzero_rows(sample_weights(Vector::Ones(design_.n_rows())));
+    rows.resize(std::min<size_t>(rows.size(), reserve->capacity()));
+    reserve->fill(rows, design_.workers());
+  }
+  const Vector weights = sample_weights(row_weights);
+  const RowList rows = nonzero_rows(weights);
+  const auto normal = NormalMatrix::create(design_);
+  normal->reweight(weights);
+  return minimise_from_sample(
+      all_rows, [&](const Coefs& w) { return evaluate(rows, weights, w); }, penalty, *normal,
+      row_weights.sum(), tolerance, w_);
+}
+
 bool SmoothSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
   const RowList rows = nonzero_rows(row_weights);
-  normal_->reweight(row_weights);
-  // A long memory pays only while it is small beside X.
-  const size_t memory = rows.size() * design_.row_length() > 50.0 * w_.rows() ? 12 : 4;
-  Minimum minimum = minimise([&](const Coefs& w) { return evaluate(rows, row_weights, w); },
-                             penalty, *normal_, row_weights.sum(), tolerance, memory, w_);
+  const auto all_rows = [&](const Coefs& w) { return evaluate(rows, row_weights, w); };
+  Minimum minimum;
+  if (uses_sample) {
+    minimum = solve_from_sample(all_rows, row_weights, penalty);
+  } else {
+    normal_->reweight(row_weights);
+    // A long memory pays only while it is small beside X.
+    const size_t memory = rows.size() * design_.row_length() > 50.0 * w_.rows() ? 12 : 4;
+    minimum = minimise(all_rows, penalty, *normal_, row_weights.sum(), tolerance, memory, w_);
+  }
   w_ = std::move(minimum.w);
   total_loss_ = minimum.loss;
   return minimum.converged;

@@ -18,7 +18,13 @@ class SmoothSolver final : public Solver {
 
   LossSums evaluate(Rows rows, const VectorView& row_weights, const Coefs& w);
 
+  // Whether a solve starts on a sample. It then leaves `normal` as it was.
+  bool uses_sample = false;
+
  private:
+  Minimum solve_from_sample(const Evaluate& all_rows, const VectorView& row_weights,
+                            const Penalty& penalty);
+
   std::shared_ptr<const SmoothLoss> loss_;
 };
 

@@ -9,6 +9,8 @@ import numpy as np
 from sprl._targets import Targets
 from sprl._types import Floats, Positions
 
+DEVIATIONS_PER_MEDIAN = 1.4826  # of a normal residual's size
+
 
 def widened(z: float, k: Any) -> Any:
     """z standard deviations, when the deviation is estimated from k rows (Student's t, nearly)."""

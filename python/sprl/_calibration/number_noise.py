@@ -7,7 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl._audit import Audit
-from sprl._calibration.evidence import known_originals, lottery, normalised, odds_shift, sigmoid
+from sprl._calibration.evidence import (
+    DEVIATIONS_PER_MEDIAN,
+    known_originals,
+    lottery,
+    normalised,
+    odds_shift,
+    sigmoid,
+)
 from sprl._targets import Targets
 from sprl._types import Floats
 
@@ -33,6 +40,11 @@ def _surprise(residuals: Floats, scale: float) -> Floats:
 def _bins(residuals: Floats, scale: float) -> Floats:
     position = np.sqrt(_surprise(residuals, scale) / _TOP) * len(_GRID)
     return np.bincount(np.minimum(position.astype(int), len(_GRID) - 1), minlength=len(_GRID)) * 1.0
+
+
+def squared(residuals: Floats) -> Floats:
+    """Finite, however wild a label is."""
+    return np.minimum(np.abs(residuals), 1e150) ** 2
 
 
 def typical_size(values: Floats) -> float:
@@ -62,7 +74,7 @@ class NumberNoise:
             every, labels = residuals[used], targets.y[used]
         tiny = 1e-4 * typical_size(labels - np.median(labels))
         if len(right) < LEAST_JUDGES:
-            scale = max(scale or 1.4826 * typical_size(every), tiny)
+            scale = max(scale or DEVIATIONS_PER_MEDIAN * typical_size(every), tiny)
             chances = sigmoid((4 * np.expm1(_GRID) - 9) / 2)
         else:
             scale = max(float(np.sqrt(np.mean(right**2))), tiny)
@@ -89,7 +101,7 @@ class NumberNoise:
     def audit(self, scores: Floats, targets: Targets) -> Audit:
         predictions = scores[:, 0]
         residuals = targets.y - predictions
-        losses = np.minimum(np.abs(residuals), 1e150) ** 2
+        losses = squared(residuals)
         probability = self._probability(residuals)
         # The clean rows calibrate the fit, so they must stay nearly representative.
         height = np.tanh((predictions - self.centre) / self.spread)

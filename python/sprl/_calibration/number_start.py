@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprl._calibration.evidence import widened
+from sprl._calibration.evidence import DEVIATIONS_PER_MEDIAN, widened
 from sprl._calibration.number_groups import Groups
 from sprl._calibration.number_judges import Judges
 from sprl._calibration.ridge_steps import RidgeFit, RidgeSteps
@@ -79,7 +79,7 @@ def grow_unjudged(steps: RidgeSteps, judges: Judges, fit: RidgeFit) -> Start:
     for step in range(MOST_ROUNDS):
         sizes = np.abs(fit.held_out[rows])
         scale, cut = (
-            max(1.4826 * float(np.median(sizes)), judges.tiny),
+            max(DEVIATIONS_PER_MEDIAN * float(np.median(sizes)), judges.tiny),
             min(first * 1.3**step, last),
         )
         radius = min(cut * scale, math.sqrt(steps.options.lambda_max or math.inf))

@@ -27,6 +27,7 @@ class Job:
     run: Run
     units: Units
     uses_gram: bool
+    uses_sample: bool
     n_threads: int
     dropped: Positions
     class_weights: Floats | None
@@ -87,7 +88,7 @@ class Block:
         if cache is None or cache.key != job.key:
             cache = self._cache = _Cache(self, job)
         if cache.choice != choice.key:
-            cache.choice, cache.selector.coefs = None, choice.weights
+            cache.choice, cache.sample, cache.selector.coefs = None, None, choice.weights
             with cache.engine.features.naming_cells():
                 cache.n_selected = cache.model.select(choice.threshold)
             cache.choice = choice.key
@@ -101,7 +102,7 @@ class Block:
             residuals: tuple[Any, ...]
             if at is None:
                 normal, residuals = cache.selector.normal, ()
-                normal.reweight(weights)
+                normal.reweight(cache.sample_weights() if job.uses_sample else weights)
             else:
                 ridge = cache.engine.solver(replace(job.run, start=at))
                 assert isinstance(ridge, _core.RidgeSolver)
@@ -109,10 +110,11 @@ class Block:
             offsets = model.mask_term(0)
             return cache.n_selected, offsets - model.mask_term(1), offsets, normal.sums, *residuals
 
-    def loss_sums(self, job: Job, choice: Choice, at: Floats) -> tuple[Any, ...]:
+    def loss_sums(self, job: Job, choice: Choice, at: Floats, sample: bool) -> tuple[Any, ...]:
         with self._lock:
             cache = self._select(job, choice)
-            return cache.selector.evaluate(cache.model.row_weights, at)
+            weights = cache.sample_weights() if sample else cache.model.row_weights
+            return cache.selector.evaluate(weights, at)
 
     def selected(self, job: Job, choice: Choice) -> Flags:
         with self._lock:
@@ -130,4 +132,10 @@ class _Cache:
         )
         self.model = self.engine.mask(job.run, self.selector)
         self.choice: int | None = None
+        self.sample: Floats | None = None
         self.n_selected = 0
+
+    def sample_weights(self) -> Floats:
+        if self.sample is None:
+            self.sample = _core.sample_weights(self.model.row_weights)
+        return self.sample

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,15 @@ class DistributedModel(_core.PacedModel):
             self.solved = True
             return True
 
-        def evaluate(at: Floats) -> Any:
-            return self.teams.total(Block.loss_sums, job=self.job, choice=self.choice, at=at)
+        def evaluate(at: Floats, sample: bool = False) -> Any:
+            fixed = {"job": self.job, "choice": self.choice, "at": at, "sample": sample}
+            return self.teams.total(Block.loss_sums, **fixed)
 
         run = self.job.run
         tolerance = max(run.tolerance, HINGE_TOLERANCE * (run.options.loss == "hinge"))
+        sample = partial(evaluate, sample=True) if self.job.uses_sample else None
         self.weights, self.loss, self.solved = _core.minimise(
-            evaluate, self.penalty, self.normal, self.total_weight, tolerance, self.weights
+            evaluate, self.penalty, self.normal, self.total_weight, tolerance, self.weights, sample
         )
         return self.solved
 
