@@ -270,7 +270,7 @@ def test_a_pilot_with_fewer_rows_than_features():
 @pytest.mark.parametrize("by_label", [False, True])
 def test_starting_on_a_sample_reaches_the_same_minimum(by_label):
     rng, n = np.random.default_rng(0), 140_000
-    X = np.column_stack([rng.normal(size=(n, 2)), np.arange(n) // 50 == 1])  # a flag that it misses
+    X = np.column_stack([rng.normal(size=(n, 2)), np.arange(n) // 50 == 1])  # a rare flag
     y = X @ [1, -2, 3] + rng.logistic(size=n) > 0
     X, y = (each[np.argsort(y)] if by_label else each for each in (X, y))
     problem = read_problem(X, y, None, alpha=0.5, standardize=False, lambda_max=np.inf)
@@ -281,3 +281,13 @@ def test_starting_on_a_sample_reaches_the_same_minimum(by_label):
     assert solver.solve(np.ones(n), run.penalty())
     expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
     assert_allclose(solver.coefs[:-1, 0], expected.coef_[0], rtol=5e-3)
+
+
+@pytest.mark.parametrize("burst", [440, 4000])
+def test_a_large_fit_keeps_a_class_that_comes_in_one_burst(burst):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(140_000, 5))
+    y, rows = 1 * (X[:, 0] > 0), slice(1060, 1060 + burst)
+    X[rows, 1] += 5
+    y[rows] = 2
+    assert np.mean(sprl.fit(X, y, CLEAN).predict(X[rows]) == 2) > 0.7

@@ -288,3 +288,12 @@ def test_a_category_in_the_wrong_unit_stays_out():
     model = sprl.fit(np.column_stack([X, site]), np.where(site, 1000 * y, y), CLEAN)
     assert abs(model.coef[-1]) < 0.5
     assert model.issue_probability[site].mean() > 0.95
+
+
+def test_a_category_that_is_mostly_wrong_keeps_its_right_labels():
+    X, y, _ = draw(noise=0.2)
+    site = np.arange(N) >= N - 200
+    wrong = site & (np.arange(N) % 10 < 7)
+    model = sprl.fit(np.column_stack([X, site]), y + 3 * wrong, CLEAN)
+    assert model.selected[site & ~wrong].mean() > 0.9
+    assert not model.selected[wrong].any()

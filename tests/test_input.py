@@ -358,7 +358,11 @@ def test_a_short_original_y_in_another_order_is_refused():
 
 @pytest.mark.parametrize(
     ("index", "columns", "y"),
-    [([True, False], [True, False], CODES > 0), ([1, 0], ["1", "0"], 1 * (CODES > 0))],
+    [
+        ([True, False], [True, False], CODES > 0),
+        ([1, 0], ["1", "0"], 1 * (CODES > 0)),
+        (None, ["spam", "ham"], np.where(CODES > 0, "spam", "ham")),
+    ],
 )
 def test_a_transition_frame_is_matched_by_label(index, columns, y):
     frame = pd.DataFrame([[0.9, 0.1], [0.3, 0.7]], index, columns)

@@ -165,3 +165,11 @@ def test_a_mask_that_is_not_boolean_gets_fitting_advice(mask, advice):
 def test_a_one_column_y_in_another_order_is_refused():
     with pytest.raises(ValueError, match="another order"):
         sprl.SPRLClassifier().fit(pd.DataFrame(DATA.X), pd.DataFrame(DATA.y)[::-1], MASK)
+
+
+def test_a_subclass_with_fewer_parameters_clones():
+    class Short(sprl.SPRLRegressor):
+        def __init__(self, alpha=None):
+            super().__init__(alpha=alpha)
+
+    assert sklearn.clone(Short(3)).alpha == 3

@@ -17,6 +17,7 @@ PILOT_ROWS = 20_000
 PILOT_ROWS_PER_FEATURE = 50
 PILOT_ROWS_PER_CLASS = 200
 LEAST_SHARE = 0.02
+LEAST_CLASS_ROWS = 3000  # a solve that starts on a sample could lose a smaller class
 
 
 def pilot_size(n_rows: int, n_features: int, n_classes: int) -> int | None:
@@ -61,11 +62,12 @@ def scale_up(
     rescaled = run.gate is not None and options.loss != "hinge"
     if plan.prelude is not None:
         tolerance = plan.prelude.tolerance * min(1, 10 / growth)
-        finer = replace(plan.prelude, tolerance=tolerance, from_sample=True)
+        sampled = plan.rarest * growth >= LEAST_CLASS_ROWS
+        finer = replace(plan.prelude, tolerance=tolerance, from_sample=sampled)
         start = recalibrate(execute(finer).weights, finer.transition)
         one_pass = given.lambda_init is given.tol is None
         anchor = start if run.anchor is run.start else run.anchor
-        run = replace(run, start=start, anchor=anchor, from_sample=one_pass)
+        run = replace(run, start=start, anchor=anchor, from_sample=sampled and one_pass)
     elif given.lambda_max is given.lambda_init is None:  # the pilot has paced its way to the cap
         options = replace(options, lambda_init=min(options.lambda_max or 1, 1e300))
         run = replace(run, start=main.outcome.weights)

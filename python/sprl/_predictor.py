@@ -40,8 +40,8 @@ def check_names(
         problems = [f"it lacks {lacking[:5]}"] * bool(lacking)
         problems += [f"{unknown[:5]} are new"] * bool(unknown)
         reason = ", and ".join(problems) or "they are in another order"
-        advice = " Pass X[list(model.feature_names)]." * (owner == "fit")
-        raise ValueError(f"X's columns are not those of the {owner}: {reason}.{advice}")
+        advice = "X[list(model.feature_names)]" if owner == "fit" else "an array to go by position"
+        raise ValueError(f"X's columns are not those of the {owner}: {reason}. Pass {advice}.")
 
 
 @dataclass(frozen=True, eq=False)

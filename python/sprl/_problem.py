@@ -205,6 +205,6 @@ def _in_order(coefficients: Any, names: tuple[Any, ...]) -> Any:
     axis, labels = coefficients.ndim - 1, coefficients.axes[-1]
     if set(labels) == set(names):
         return coefficients.reindex(list(names), axis=axis)
-    if set(labels) & set(names):
+    if set(labels) & set(names) and not is_pandas(labels, "RangeIndex"):
         check_names(names, tuple(labels), "anchor")
     return coefficients

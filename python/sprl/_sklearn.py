@@ -83,7 +83,9 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Any:
         """An anchor is data, so it stays fitted."""
-        return super().__sklearn_clone__().set_params(anchor=self.anchor)
+        clone = super().__sklearn_clone__()
+        clone.anchor = self.anchor
+        return clone
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -65,12 +65,12 @@ ColumnSums Design::measure(Rows rows, const VectorView& weights) const {
 
 void Design::scale(const ColumnSums& sums, double total, bool standardize) {
   const Index p = n_features();
+  require(!standardize || sums.second.topRows(p).any() || !sums.first.topRows(p).any(),
+          "X's values are too small to square. Rescale them.");
   coordinates_.unit_gain = !standardize;
   for (Index j = 0; j < p; ++j) {
     const double mean = has_intercept() ? sums.first(j, 0) / total : 0;
     const double square = sums.second(j, 0) / total, variance = square - mean * mean;
-    require(!standardize || square > 1e-290 || sums.first(j, 0) == 0,
-            "X has a column whose values are too small to square. Rescale it.");
     // A column that varies by no more than its own rounding is constant.
     const double rounding = 1e-15 * coordinates_.shift[j] * coordinates_.gain[j];
     const bool varies = variance > std::max(1e-13 * square, rounding * rounding);

@@ -6,7 +6,12 @@ namespace sprl {
 namespace {
 
 constexpr Index kThinning = 16;
-constexpr Index kRun = 32;  // consecutive rows, which read quickly in any layout
+constexpr Index kRun = 8;  // consecutive rows, which read quickly in any layout
+
+// Multiples of the golden ratio spread evenly, yet fall in step with no period of the data.
+bool is_sampled(Index row) {
+  return static_cast<std::uint64_t>(row / kRun) * 0x9E3779B97F4A7C15 <= UINT64_MAX / kThinning;
+}
 
 }  // namespace
 
@@ -16,7 +21,7 @@ bool suits_sample(double n_rows, double n_features, double n_scores) {
 
 Vector sample_weights(const VectorView& row_weights) {
   return Vector::NullaryExpr(row_weights.size(), [&](Index row) {
-    return row / kRun % kThinning == 0 ? kThinning * row_weights[row] : 0;
+    return is_sampled(row) ? kThinning * row_weights[row] : 0;
   });
 }
 

@@ -51,7 +51,12 @@ def calibrate(engine: Engine, priors: Priors, tick: Tick) -> Plan:
     noise = steps.estimate(stage.scores, transition=stage.transition, fit_scores=not gated)
     transition = (noise.transition if gated else stage.transition) if corrected else None
     parts, prelude = [Part(run, outcome, share)], start.run if gated else None
-    return Plan(engine.units, parts, weights, stage.scores, noise, transition, prelude)
+    used = targets.weights > 0
+    rarest = min(
+        softmax(stage.scores[used]).sum(axis=0).min(),
+        np.bincount(targets.y[used], minlength=targets.n_classes).min(),
+    )
+    return Plan(engine.units, parts, weights, stage.scores, noise, transition, prelude, rarest)
 
 
 @single_threaded()

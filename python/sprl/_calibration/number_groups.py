@@ -38,8 +38,8 @@ class Groups:
         """Rejected rows that one more coefficient would explain.
 
         That coefficient makes the group's residuals most like those of all rows. It must bring
-        all the group's clean rows, and many others, within `radius`. No label is taken that lies
-        far beyond those in use.
+        all the group's clean rows, and many others, within `radius`, and push few out to where no
+        other residuals lie. No label is taken that lies far beyond those in use.
         """
         judges, kept = self.judges, self.judges.mask(residuals, radius)
         found, share = np.zeros_like(kept), kept.sum() / judges.used.sum()
@@ -54,7 +54,15 @@ class Groups:
             tried = np.quantile(residuals[rows] / column[rows], TRIED_QUANTILES)
             left = residuals[rows] - tried[:, None] * column[rows]
             alike = usual.searchsorted(left + radius / 2) - usual.searchsorted(left - radius / 2)
-            agree = np.abs(left[np.log1p(alike).sum(axis=1).argmax()]) < radius
-            if agree.mean() > SHUT_OUT * share and agree[judges.clean[rows]].all():
+            best = np.log1p(alike).sum(axis=1).argmax()
+            agree = np.abs(left[best]) < radius
+            evicted = kept[rows] & ~agree
+            unexplained = np.count_nonzero(alike[best, evicted] < evicted.sum())
+            contested = unexplained >= max(LEAST_ROWS, agree.sum() / 4)
+            if (
+                agree.mean() > SHUT_OUT * share
+                and agree[judges.clean[rows]].all()
+                and not contested
+            ):
                 found[rows[agree]] = True
         return found & ~kept

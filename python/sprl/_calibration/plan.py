@@ -43,6 +43,7 @@ class Plan:
     noise: Noise | None  # None: estimate it from the scores, if it is ever needed
     transition: Floats | None = None
     prelude: Run | None = None  # the fit that, recalibrated, a gated run starts from
+    rarest: float = 0.0  # the rows of the least class or label
     dropped: Positions = field(default_factory=lambda: np.empty(0, np.intp))
 
 

@@ -110,13 +110,10 @@ def read_class_weight(class_weight: Any, classes: Array) -> Floats:
 
 def read_transition_matrix(name: str, matrix: Any, classes: Array) -> Floats:
     """T[i, j] = P(given j | true i). A pandas frame is matched to the classes by its labels."""
-    if frames.is_pandas(matrix, "DataFrame"):
-        names = list(map(str, classes.tolist()))  # as a round trip through CSV leaves them
-        for axis, labels in enumerate(matrix.axes):
-            if set(labels) == set(classes.tolist()):
-                matrix = matrix.reindex(classes, axis=axis)
-            elif set(map(str, labels)) == set(names) and not frames.is_pandas(labels, "RangeIndex"):
-                matrix = matrix.rename(str, axis=axis).reindex(names, axis=axis)
+    if frames.is_pandas(matrix, "DataFrame") and matrix.shape == (len(classes),) * 2:
+        down, across = (_class_order(labels, classes) for labels in matrix.axes)
+        if down or across:  # an axis without the labels runs like the other
+            matrix = matrix.iloc[down or across, across or down]
     try:
         table = np.array(matrix, dtype=np.float64)
     except (TypeError, ValueError):
@@ -131,3 +128,11 @@ def read_transition_matrix(name: str, matrix: Any, classes: Array) -> Floats:
             "entry [i, j] is the chance that true class i is labelled j."
         )
     return table / table.sum(axis=1, keepdims=True)
+
+
+def _class_order(labels: Any, classes: Array) -> list[int]:
+    """Where each class stands in a pandas Index, perhaps as text from a CSV file; or nothing."""
+    found, wanted = labels.tolist(), classes.tolist()
+    if set(found) != set(wanted) and not frames.is_pandas(labels, "RangeIndex"):
+        found, wanted = list(map(str, found)), list(map(str, wanted))
+    return [found.index(label) for label in wanted] if set(found) == set(wanted) else []
