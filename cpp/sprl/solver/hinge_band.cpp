@@ -25,30 +25,36 @@ double solve_merged(HingeProblem& problem, const RowList& band, double width, do
   const Index size = static_cast<Index>(band.size()), p = design.n_features();
   RowList rows(size);
   for (Index i = 0; i < size; ++i) rows[i] = problem.rows[band[i]];
-  Table cells = design.gather(rows);
-  Vector caps = problem.caps(band), signs = problem.signs(band), duals = problem.duals(band);
+  const Vector within = (problem.shortfalls.array() > width).select(problem.caps, 0);
+  const auto of_class = [&](double sign) -> Vector {
+    return (problem.signs.array() == sign).select(within, 0);
+  };
+  const Vector classes[] = {of_class(1), of_class(-1)};
 
-  problem.duals = (problem.shortfalls.array() > width).select(problem.caps, 0);
-  for (const double sign : {1.0, -1.0}) {
-    const Vector weights = (problem.signs.array() == sign).select(problem.duals, 0);
-    const double total = weights.sum();
-    if (total == 0) continue;
-    const Index last = cells.rows();
-    cells.conservativeResize(last + 1, p);
-    cells.row(last) = flat(problem.combine(weights)).head(p) * (sign / total);
-    for (Vector* each : {&caps, &signs, &duals}) each->conservativeResize(last + 1);
-    caps[last] = duals[last] = total;
-    signs[last] = sign;
+  const Index n_rows = size + classes[0].any() + classes[1].any();
+  Table cells(n_rows, p);
+  Vector caps(n_rows), signs(n_rows), duals(n_rows);
+  cells.topRows(size) = design.gather(rows);
+  caps.head(size) = problem.caps(band);
+  signs.head(size) = problem.signs(band);
+  duals.head(size) = problem.duals(band);
+  for (Index k = 0, row = size; k < 2; ++k) {
+    if (!classes[k].any()) continue;
+    caps[row] = duals[row] = classes[k].sum();
+    signs[row] = k == 0 ? 1 : -1;
+    cells.row(row) = flat(problem.combine(classes[k])).head(p) * (signs[row] / caps[row]);
+    ++row;
   }
 
   const Design small = design.with_rows(cells);
-  rows.resize(cells.rows());
+  rows.resize(n_rows);
   std::iota(rows.begin(), rows.end(), 0);
   HingeProblem merged{small, rows, caps, signs, problem.ridge, problem.centre, problem.w, duals};
   merged.update_shortfalls();
   const bool solved = refine_by_newton(merged, *NormalMatrix::create(small), gap);
 
   problem.w = merged.w;
+  problem.duals = within;
   problem.duals(band) = merged.duals.head(size);
   problem.update_shortfalls();
   return solved ? merged.primal() : std::numeric_limits<double>::quiet_NaN();
