@@ -26,7 +26,7 @@ class RoundedHinge {
   double line_minimum(const Vector& rates, double penalty_slope, double penalty_curvature,
                       double first_slope) const {
     double low = 0, high = kInfinity, low_slope = first_slope, high_slope = 0, t = 1;
-    Vector shortfalls;
+    Vector shortfalls(rates.size());
     for (int trial = 0; trial < 60; ++trial) {
       shortfalls = problem_.shortfalls - t * rates;
       const double slope =
