@@ -291,3 +291,12 @@ def test_a_large_fit_keeps_a_class_that_comes_in_one_burst(burst):
     X[rows, 1] += 5
     y[rows] = 2
     assert np.mean(sprl.fit(X, y, CLEAN).predict(X[rows]) == 2) > 0.7
+
+
+@pytest.mark.parametrize("loss", ["gce", "sce", "softmax_mae"])
+def test_a_bounded_loss_alone_gets_a_sound_penalty(loss):
+    X, y, error = draw(2, 600)
+    X, y = sparse.csr_array(X[:900]), corrupt(y[:900], "symmetric", 0.3, CLEAN)
+    alone = {"lambda_max": np.inf, "refit": False, "correction": False}
+    bounded, plain = (sprl.fit(X, y, CLEAN, loss=each, **alone) for each in (loss, "logistic"))
+    assert error(bounded) < error(plain) + 0.02

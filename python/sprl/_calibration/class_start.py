@@ -88,7 +88,13 @@ class SoftmaxSteps:
         loss = options.loss if isinstance(options.loss, SoftmaxLoss) else Logistic()
         if corrected and loss == Logistic() and options.lambda_max is None:
             loss = START_LOSS
-        return self._search(loss, start, transition if corrected else None)
+        if corrected or isinstance(loss, Logistic) or not strength_is_free(options, self.anchor):
+            return self._search(loss, start, transition if corrected else None)
+        # A bounded loss's own held-out values would favour far too weak a penalty.
+        convex = self._search(Logistic(), start, None)
+        run = self._unpaced(loss, convex.strength, convex.stage.weights, None)
+        stage = self._solve(run, self.engine.targets.weights)[0]
+        return Start(stage, convex.strength, replace(run, start=stage.weights))
 
     def _unpaced(
         self, loss: SoftmaxLoss, strength: float, start: Floats | None, transition: Floats | None
