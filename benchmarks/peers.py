@@ -41,10 +41,12 @@ def tuned(X: Any, y: Array, task: str, rows: Any = slice(None)) -> Pipeline:
     return Pipeline([("scale", scale), ("fit", _tune(scale.transform(X[rows]), y[rows], task))])
 
 
+def _scaled(X: Any, model: Any) -> Pipeline:
+    return Pipeline([("scale", _unfitted_scaler(X)), ("fit", model)])
+
+
 def huber(X: Any, y: Array) -> Pipeline:
-    return Pipeline([("scale", _unfitted_scaler(X)), ("fit", HuberRegressor(max_iter=300))]).fit(
-        X, y
-    )
+    return _scaled(X, HuberRegressor(max_iter=300)).fit(X, y)
 
 
 def _untuned(task: str) -> Any:
@@ -52,7 +54,7 @@ def _untuned(task: str) -> Any:
 
 
 def plain(X: Any, y: Array, task: str) -> Pipeline:
-    return Pipeline([("scale", _unfitted_scaler(X)), ("fit", _untuned(task))]).fit(X, y)
+    return _scaled(X, _untuned(task)).fit(X, y)
 
 
 def quick_robust(X: Any, y: Array, task: str) -> Any:
@@ -61,7 +63,7 @@ def quick_robust(X: Any, y: Array, task: str) -> Any:
         return huber(X, y)
     from cleanlab.classification import CleanLearning
 
-    model = Pipeline([("scale", _unfitted_scaler(X)), ("fit", _untuned(task))])
+    model = _scaled(X, _untuned(task))
     return CleanLearning(model, seed=0, find_label_issues_kwargs={"n_jobs": 1}).fit(X, y)
 
 

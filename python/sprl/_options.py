@@ -99,6 +99,11 @@ class Options:
     def unpaced(self) -> bool:
         return self.lambda_max == math.inf
 
+    @property
+    def shifts_odds(self) -> bool:
+        """The defaults weight true classes, by shifting the odds. Other fits weight labels."""
+        return bool(self.lambda_max is None and self.fit_intercept and self.loss != "hinge")
+
     def in_effect(self) -> dict[str, Any]:
         values = {k: float(v) if isinstance(v, float) else v for k, v in vars(self).items()}
         del values["progress"]

@@ -26,11 +26,6 @@ class Priors:
     transition: Floats | None = None
     anchor: Floats | None = None
 
-    def weights_labels(self, options: Options) -> bool:
-        """The defaults weight true classes, by shifting the odds. Other fits weight labels."""
-        shifts = options.lambda_max is None and options.fit_intercept and options.loss != "hinge"
-        return self.class_weight is not None and not shifts
-
     def label_weights(self, totals: Floats) -> Floats:
         """`class_weight` as numbers, given the total weight of each label's rows."""
         if isinstance(self.class_weight, np.ndarray):
@@ -53,8 +48,8 @@ class Problem:
     def weighted_by_class(self) -> Problem:
         """With `class_weight` moved into the rows' weights, where that is what it means."""
         priors, targets = self.priors, self.targets
-        options = self.options if self.features else replace(self.options, fit_intercept=False)
-        if not priors.weights_labels(options):
+        shifts_odds = self.estimator is None and self.options.shifts_odds
+        if priors.class_weight is None or shifts_odds:
             return self
         targets = targets.weighted_by_class(priors.label_weights(targets.class_totals()))
         return replace(self, targets=targets, priors=replace(priors, class_weight=None))

@@ -83,7 +83,7 @@ class _Fit:
         self.dropped: Positions = np.empty(0, np.intp)
         self.pilot: Any = None  # a lazy Sample
         self.pilot_plan: Any = None
-        if priors.weights_labels(options):
+        if priors.class_weight is not None and not options.shifts_odds:
             self.class_weights = priors.label_weights(self.teams.total(tasks.class_totals)[0])
             self.priors = replace(priors, class_weight=None)
 
