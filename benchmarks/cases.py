@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import public_data
 
-from sprl._types import Array
+from sprl._base.types import Array
 from sprl.datasets import corrupt
 
 # Data set, noise and its rate. "real" is the data set's own.

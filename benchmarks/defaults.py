@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from timing import best_time, duration, peer_time, print_machine, print_table
 
 import sprl
-from sprl._types import Array
+from sprl._base.types import Array
 
 OUTLIERS = {"phones": "15-20; 14 and 21 in part", "stackloss": "1, 3, 4, 21", "hbk": "1-10"}
 

@@ -15,9 +15,9 @@ from cases import build
 from timing import best_time, duration, print_table
 
 import sprl
-from sprl import _core
-from sprl._engine import compile_loss
-from sprl._types import Array
+from sprl._base import core
+from sprl._base.types import Array
+from sprl._learners.linear.engine import compile_loss
 from sprl.losses import GCE, SCE, Logistic, SoftmaxMAE
 
 DATASETS = ("satimage", "spambase", "labelme_mturk", "agnews_crowd", "imdb")
@@ -53,12 +53,12 @@ def errors(data: Path) -> dict[str, Array]:
 
 def pass_times() -> Iterator[list[str]]:
     rng, n = np.random.default_rng(0), 100_000
-    design = _core.Design(_core.dense(rng.normal(size=(n, 50))), 1)
+    design = core.Design(core.dense(rng.normal(size=(n, 50))), 1)
     for c in (2, 10):
         y, w = rng.integers(c, size=n, dtype=np.int32), rng.normal(size=(51, c if c > 2 else 1)) / 7
         times = []
         for loss in LOSSES.values():
-            solver = _core.SmoothSolver(design, compile_loss(loss, y, c, np.zeros(n, bool)))
+            solver = core.SmoothSolver(design, compile_loss(loss, y, c, np.zeros(n, bool)))
             times.append(best_time(partial(solver.evaluate, np.ones(n), w))[0])
         yield [str(c), duration(times[0]), *(f"{each / times[0]:.2f}x" for each in times[1:])]
 

@@ -21,7 +21,7 @@ from timing import CORES, duration, print_machine, print_table
 from torch import nn
 
 import sprl.torch
-from sprl._types import Array
+from sprl._base.types import Array
 from sprl.datasets import corrupt
 from sprl.torch.methods import METHODS
 

@@ -22,7 +22,7 @@ from timing import CORES, print_table
 
 import sprl
 from sprl import baselines
-from sprl._types import Array
+from sprl._base.types import Array
 from sprl.datasets import corrupt, make_classification, make_regression
 
 SEEDS = range(5)

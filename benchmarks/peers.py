@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sprl._types import Array
+from sprl._base.types import Array
 
 
 def _unfitted_scaler(X: Any) -> StandardScaler:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from sprl._types import Array
+from sprl._base.types import Array
 
 
 @dataclass(frozen=True)

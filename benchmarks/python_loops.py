@@ -11,7 +11,7 @@ from scipy import linalg
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from sprl._types import Array
+from sprl._base.types import Array
 
 
 @dataclass

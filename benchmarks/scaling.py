@@ -23,8 +23,8 @@ from distributed import Client, wait
 from timing import best_time, duration, print_machine, print_table
 
 import sprl
-from sprl._dask.teams import Teams
-from sprl._types import Array
+from sprl._base.types import Array
+from sprl._learners.linear.dask.teams import Teams
 from sprl.datasets import corrupt
 
 P, CLEAN = 100, np.arange(100)

@@ -20,7 +20,7 @@ from sklearn.linear_model import Ridge
 from timing import best_time, duration, peer_time, print_machine, print_table
 
 import sprl
-from sprl._types import Array
+from sprl._base.types import Array
 from sprl.datasets import corrupt, make_classification, make_regression
 
 paper = partial(sprl.fit, preset="paper")

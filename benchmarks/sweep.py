@@ -24,8 +24,8 @@ from threadpoolctl import threadpool_limits
 from timing import CORES, best_time, duration, peer_time, print_machine, print_table
 
 import sprl
-from sprl import _core
-from sprl._types import Array
+from sprl._base import core
+from sprl._base.types import Array
 from sprl.datasets import corrupt
 
 CLEAN = np.arange(100)
@@ -149,9 +149,9 @@ def kernels() -> Iterator[list[str]]:
     """One Gram matrix and one product with a vector, beside NumPy's BLAS on the same X."""
     for n, p in [(1_000_000, 50), (200_000, 250), (30_000, 1_000)]:
         X = np.random.default_rng(0).standard_normal((n, p))
-        design, w = _core.Design(_core.dense(X), CORES), np.ones((p + 1, 1))
+        design, w = core.Design(core.dense(X), CORES), np.ones((p + 1, 1))
         pairs = [
-            (lambda d=design, n=n: _core.NormalMatrix(d).reweight(np.ones(n)), lambda X=X: X.T @ X),
+            (lambda d=design, n=n: core.NormalMatrix(d).reweight(np.ones(n)), lambda X=X: X.T @ X),
             (partial(design.scores, w), partial(np.matmul, X, w[1:, 0])),
         ]
         yield [

@@ -152,7 +152,7 @@ def test_one_weight_for_all_rows():
     ("threads", "limit", "sizes"), [(1, None, [4]), (2, None, [2, 2]), (1, 800, [2, 2])]
 )
 def test_a_task_takes_the_blocks_that_a_thread_has_room_for(threads, limit, sizes):
-    from sprl._dask.teams import _by_worker
+    from sprl._learners.linear.dask.teams import _by_worker
 
     blocks = [SimpleNamespace(key=key) for key in range(8)]
     worker = {"nthreads": threads, "memory_limit": limit}
@@ -176,7 +176,7 @@ def test_lengths_are_checked():
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 def test_a_worker_killed_in_mid_fit_costs_only_time(monkeypatch):
-    from sprl._dask.paced import DistributedModel
+    from sprl._learners.linear.dask.paced import DistributedModel
 
     select, killed = DistributedModel.select, []
 

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.linear_model import HuberRegressor, Ridge, RidgeCV
 
 import sprl
-from sprl._calibration.clean_ridge import CleanRidge
-from sprl._calibration.evidence import normalised
+from sprl._learners.linear.clean_ridge import CleanRidge
+from sprl._noise.statistics import normalised
 from sprl.datasets import corrupt, make_regression
 
 N, CLEAN = 3000, np.arange(100)

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import sprl
-from sprl._input.features import read_features
+from sprl._data.features import read_features
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 9, (120, 3)).astype(float)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import sprl
-from sprl._engine import compile_loss
+from sprl._learners.linear.engine import compile_loss
 from sprl.losses import GCE, SCE, Logistic, SoftmaxMAE
 
 FORMULAS = {

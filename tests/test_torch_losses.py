@@ -11,7 +11,7 @@ pytest.importorskip("torch")
 import torch
 
 from sprl import losses as core
-from sprl._engine import compile_loss
+from sprl._learners.linear.engine import compile_loss
 from sprl.torch import losses
 
 TWINS = {

@@ -12,8 +12,8 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 
-from sprl._input.frames import Origin
-from sprl._targets import read_targets
+from sprl._data.frames import Origin
+from sprl._data.targets import read_targets
 from sprl.torch import methods
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import move_towards, sibling

@@ -86,7 +86,7 @@ void register_matrices(py::module_& module) {
     try {
       std::rethrow_exception(error);
     } catch (const BadCell& cell) {
-      const auto type = py::module_::import("sprl._errors").attr("BadCellError");
+      const auto type = py::module_::import("sprl._base.errors").attr("BadCellError");
       py::set_error(type, type(cell.row, cell.column, cell.value));
     }
   });

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sprl import baselines, datasets, losses
-from sprl._errors import ConvergenceWarning, SPRLWarning
+from sprl._base.errors import ConvergenceWarning, SPRLWarning
 from sprl._evaluate import Evaluation, evaluate
 from sprl._fit import fit
-from sprl._model import Model
-from sprl._pacing import History
+from sprl._learners.pacing import History
+from sprl._results.model import Model
 from sprl._storage import load
 
 if TYPE_CHECKING:

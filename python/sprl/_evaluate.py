@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sprl import _display
+from sprl._base import display
+from sprl._base.progress import progress_bar
+from sprl._base.types import Floats, Positions
+from sprl._data.folds import deal
+from sprl._data.problem import Problem, read_problem
 from sprl._fit import solve
-from sprl._folds import deal
-from sprl._problem import Problem, read_problem
-from sprl._progress import progress_bar
-from sprl._types import Floats, Positions
 from sprl.baselines import _all_rows, _clean_only
 
 NEGLIGIBLE = 0.01
@@ -49,10 +49,10 @@ class Evaluation:
         return f"On {self.n_clean:,} held-out clean rows (+/- one standard error)", list(rows)
 
     def __repr__(self) -> str:
-        return _display.as_text(*self._summary())
+        return display.as_text(*self._summary())
 
     def _repr_html_(self) -> str:
-        return _display.as_html(*self._summary())
+        return display.as_html(*self._summary())
 
 
 def evaluate(X: Any, y: Any, clean_idx: Any, *, n_splits: int = 3, **options: Any) -> Evaluation:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from sprl._input.features import is_dask
-from sprl._linear import fit_linear
-from sprl._model import Model
-from sprl._problem import Problem, read_problem
-from sprl._progress import progress_bar
-from sprl._types import Task
+from sprl._base.progress import progress_bar
+from sprl._base.types import Task
+from sprl._data.features import is_dask
+from sprl._data.problem import Problem, read_problem
+from sprl._method.linear import fit_linear
+from sprl._results.model import Model
 from sprl.losses import SoftmaxLoss
 
 
@@ -78,7 +78,7 @@ def fit(
     """
     arguments = dict(locals())
     if is_dask(X):
-        from sprl._dask.fit import fit_distributed
+        from sprl._method.distributed import fit_distributed
 
         return fit_distributed(**arguments)
     return solve(read_problem(**arguments))
@@ -88,6 +88,6 @@ def solve(problem: Problem) -> Model:
     with progress_bar(problem.options.progress) as tick:
         if problem.estimator is None:
             return fit_linear(problem, tick)
-        from sprl._estimator import fit_estimator
+        from sprl._learners.wrapped import fit_estimator
 
         return fit_estimator(problem, tick)

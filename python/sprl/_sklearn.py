@@ -11,12 +11,12 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from sprl._base.types import Array, Floats, Positions, Task
+from sprl._data.folds import deal
+from sprl._data.labels import read_column
+from sprl._data.rows import check_length, read_clean_mask
 from sprl._fit import fit
-from sprl._folds import deal
-from sprl._input.labels import read_column
-from sprl._input.rows import check_length, read_clean_mask
-from sprl._model import Model
-from sprl._types import Array, Floats, Positions, Task
+from sprl._results.model import Model
 
 
 class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]

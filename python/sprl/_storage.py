@@ -13,12 +13,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from sprl._audit import ARRAYS, Audit
-from sprl._input.frames import Origin
-from sprl._model import Model
-from sprl._pacing import History
-from sprl._predictor import LinearPredictor
-from sprl._types import Array
+from sprl._base.types import Array
+from sprl._data.frames import Origin
+from sprl._learners.linear.predictor import LinearPredictor
+from sprl._learners.pacing import History
+from sprl._results.audit import ARRAYS, Audit
+from sprl._results.model import Model
 from sprl.losses import SOFTMAX_LOSSES, SoftmaxLoss
 
 FORMAT_VERSION = 1

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from sprl._base.scalars import check_number
+from sprl._data.problem import Problem, read_problem
 from sprl._fit import solve
-from sprl._input.scalars import check_number
-from sprl._model import Model
-from sprl._problem import Problem, read_problem
-from sprl._rolr import fit_rolr
+from sprl._method.rolr import fit_rolr
+from sprl._results.model import Model
 
 __all__ = ["all_rows", "clean_only", "rolr", "spl", "sprl_w", "wsl"]
 

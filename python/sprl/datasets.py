@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sprl._input import frames, labels, rows
-from sprl._input.features import is_sparse, read_features
-from sprl._input.scalars import check_choice, check_count, check_number
-from sprl._types import Array, Flags, Floats, Positions
+from sprl._base.scalars import check_choice, check_count, check_number
+from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._data import frames, labels, rows
+from sprl._data.features import is_sparse, read_features
 
 __all__ = ["Dataset", "corrupt", "make_classification", "make_regression"]
 

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from sprl import _core
-from sprl._input.scalars import check_number
+from sprl._base import core
+from sprl._base.scalars import check_number
 
 __all__ = ["GCE", "SCE", "Logistic", "SoftmaxLoss", "SoftmaxMAE"]
 
@@ -27,7 +27,7 @@ class SoftmaxLoss(ABC):
         check_number("smoothing", self.smoothing, at_least=0, below=1)
 
     @abstractmethod
-    def _compiled(self) -> _core.ProbabilityLoss: ...
+    def _compiled(self) -> core.ProbabilityLoss: ...
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Logistic(SoftmaxLoss):
 
     name = "logistic"
 
-    def _compiled(self) -> _core.ProbabilityLoss:
-        return _core.CrossEntropy()
+    def _compiled(self) -> core.ProbabilityLoss:
+        return core.CrossEntropy()
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class SoftmaxMAE(SoftmaxLoss):
 
     name = "softmax_mae"
 
-    def _compiled(self) -> _core.ProbabilityLoss:
-        return _core.MeanAbsoluteError()
+    def _compiled(self) -> core.ProbabilityLoss:
+        return core.MeanAbsoluteError()
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class GCE(SoftmaxLoss):
         super().__post_init__()
         check_number("q", self.q, above=0, at_most=1)
 
-    def _compiled(self) -> _core.ProbabilityLoss:
-        return _core.GeneralisedCrossEntropy(self.q)
+    def _compiled(self) -> core.ProbabilityLoss:
+        return core.GeneralisedCrossEntropy(self.q)
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class SCE(SoftmaxLoss):
         check_number("a + b", self.a + self.b, above=0)
         check_number("log_zero", self.log_zero, above=-math.inf, below=0)
 
-    def _compiled(self) -> _core.ProbabilityLoss:
-        return _core.SymmetricCrossEntropy(self.a, self.b, self.log_zero)
+    def _compiled(self) -> core.ProbabilityLoss:
+        return core.SymmetricCrossEntropy(self.a, self.b, self.log_zero)
 
 
 SOFTMAX_LOSSES: dict[str, type[SoftmaxLoss]] = {

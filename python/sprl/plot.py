@@ -7,7 +7,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from sprl._model import Model
+from sprl._results.model import Model
 
 __all__ = ["history", "losses", "transition_matrix"]
 

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from sprl._input.frames import Origin
-from sprl._input.scalars import check_choice, check_count, check_flag
-from sprl._progress import progress_bar
-from sprl._targets import read_targets
+from sprl._base.progress import progress_bar
+from sprl._base.scalars import check_choice, check_count, check_flag
+from sprl._data.frames import Origin
+from sprl._data.targets import read_targets
 from sprl.torch._inputs import Inputs, on_host
 from sprl.torch._model import NetworkModel, NetworkPredictor
 from sprl.torch._networks import class_logits, sibling, trainable

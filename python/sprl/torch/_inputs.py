@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from sprl._input import frames
-from sprl._input.features import is_sparse, read_features
-from sprl._types import Array, Positions
+from sprl._base.types import Array, Positions
+from sprl._data import frames
+from sprl._data.features import is_sparse, read_features
 
 ROWS_A_CHECK = 4096
 

@@ -8,9 +8,9 @@ from typing import Any, cast
 import numpy as np
 from torch import nn
 
-from sprl._model import Model
-from sprl._predictor import check_names
-from sprl._types import Floats
+from sprl._base.types import Floats
+from sprl._learners.linear.predictor import check_names
+from sprl._results.model import Model
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import as_scores, evaluate
 

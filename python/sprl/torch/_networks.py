@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sprl._types import Floats, Positions
+from sprl._base.types import Floats, Positions
 from sprl.torch._inputs import Inputs
 
 

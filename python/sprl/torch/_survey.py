@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sprl._audit import Audit
-from sprl._calibration.class_noise import ClassNoise
-from sprl._folds import deal
-from sprl._predictor import softmax
-from sprl._types import Floats, Positions
+from sprl._base.types import Floats, Positions
+from sprl._data.folds import deal
+from sprl._learners.linear.predictor import softmax
+from sprl._noise.classes import ClassNoise
+from sprl._results.audit import Audit
 from sprl.torch._networks import as_scores
 from sprl.torch._steps import mean_where
 from sprl.torch._training import Run

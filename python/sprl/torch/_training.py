@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from sprl._progress import Tick
-from sprl._targets import Targets
-from sprl._types import Array, Flags, Positions
+from sprl._base.progress import Tick
+from sprl._base.types import Array, Flags, Positions
+from sprl._data.targets import Targets
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import evaluate
 from sprl.torch._steps import row_losses

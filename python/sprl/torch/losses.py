@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from sprl import losses as core
-from sprl._input.rows import read_transition_matrix
-from sprl._input.scalars import check_choice, check_count, check_number
+from sprl._base.scalars import check_choice, check_count, check_number
+from sprl._data.rows import read_transition_matrix
 from sprl.torch._inputs import on_host
 from sprl.torch._networks import class_logits
 

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from sprl._input.scalars import check_number
-from sprl._pacing import History
-from sprl._types import Flags
+from sprl._base.scalars import check_number
+from sprl._base.types import Flags
+from sprl._learners.pacing import History
 from sprl.torch._inputs import on_host
 from sprl.torch._networks import joined
 from sprl.torch._survey import Evidence, survey

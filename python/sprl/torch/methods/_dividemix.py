@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sprl._types import Flags
+from sprl._base.types import Flags
 from sprl.torch._networks import class_logits
 from sprl.torch._steps import MIXUP, mean_where, mixed, one_hot, sharpened
 from sprl.torch._survey import Evidence

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sprl._types import Flags
+from sprl._base.types import Flags
 from sprl.torch._inputs import on_host
 from sprl.torch._steps import mixed, one_hot, row_losses, sharpened
 from sprl.torch._survey import Evidence

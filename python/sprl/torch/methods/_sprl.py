@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sprl import _core
-from sprl._calibration.class_noise import KEEP_BELOW
-from sprl._options import Options
-from sprl._pacing import History, pace
-from sprl._types import Flags
+from sprl._base import core
+from sprl._base.types import Flags
+from sprl._data.options import Options
+from sprl._learners.pacing import History, pace
+from sprl._noise.classes import KEEP_BELOW
 from sprl.torch._networks import move_towards
 from sprl.torch._steps import MIXUP, mixed, one_hot, row_losses
 from sprl.torch._training import Batch
@@ -85,7 +85,7 @@ def _schedule(n_passes: int) -> Options:
     return Options(lambda_init=first, lambda_max=KEEP_BELOW, mu=mu, tol=np.inf, max_iter=n_passes)
 
 
-class _PacedNetwork(_core.PacedModel):
+class _PacedNetwork(core.PacedModel):
     """A network under the core's loop. The w-step is one epoch."""
 
     def __init__(self, method: SPRL) -> None:

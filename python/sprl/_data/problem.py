@@ -1,0 +1,205 @@
+"""Everything that a call to `fit` gave, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sprl._base.types import Array, Floats, Positions, Task
+from sprl._data import rows
+from sprl._data.features import Features, is_sparse, read_features
+from sprl._data.frames import Origin, is_pandas
+from sprl._data.labels import count_scores, read_column
+from sprl._data.options import LINEAR_OPTIONS, Options
+from sprl._data.targets import Targets, read_targets
+from sprl._learners.linear.predictor import check_names
+from sprl._results.model import Model
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What the user already knows. The anchor is in their units, with the intercepts last."""
+
+    class_weight: Floats | str | None = None
+    transition: Floats | None = None
+    anchor: Floats | None = None
+
+    def label_weights(self, totals: Floats) -> Floats:
+        """`class_weight` as numbers, given the total weight of each label's rows."""
+        if isinstance(self.class_weight, np.ndarray):
+            if not self.class_weight @ totals:
+                raise ValueError("class_weight is zero on every row that has a weight.")
+            return self.class_weight
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+
+
+@dataclass(frozen=True)
+class Problem:
+    X: Any
+    features: Features | None  # None with an estimator, which takes X as it is
+    targets: Targets
+    options: Options
+    priors: Priors
+    origin: Origin
+    estimator: Any = None
+
+    def weighted_by_class(self) -> Problem:
+        """With `class_weight` moved into the rows' weights, where that is what it means."""
+        priors, targets = self.priors, self.targets
+        shifts_odds = self.estimator is None and self.options.shifts_odds
+        if priors.class_weight is None or shifts_odds:
+            return self
+        targets = targets.weighted_by_class(priors.label_weights(targets.class_totals()))
+        return replace(self, targets=targets, priors=replace(priors, class_weight=None))
+
+    def take(self, rows: Positions) -> Problem:
+        X = self.take_rows(rows)
+        features = self.features and read_features(X)
+        return replace(
+            self, X=X, features=features, targets=self.targets.take(rows), origin=Origin()
+        )
+
+    def take_rows(self, rows: Positions) -> Any:
+        if self.features is not None:
+            return self.features.data[rows]
+        from sklearn.utils import _safe_indexing  # public, despite its name
+
+        return _safe_indexing(self.X, rows)
+
+
+def read_problem(
+    X: Any,
+    y: Any,
+    clean_idx: Any,
+    *,
+    sample_weight: Any = None,
+    original_y: Any = None,
+    class_weight: Any = None,
+    transition_matrix: Any = None,
+    anchor: Any = None,
+    estimator: Any = None,
+    **given: Any,
+) -> Problem:
+    options = Options.read(**given)
+    origin, features = Origin.of(X, y), None
+    if estimator is None:
+        features = read_features(X, apart=True)
+        n_rows, n_features, names = (
+            features.matrix.n_rows,
+            features.matrix.n_features,
+            features.names,
+        )
+    else:
+        options = _read_estimator(estimator, options, anchor)
+        X = X.tocsr() if is_sparse(X) else X
+        n_rows, n_features, names = X.shape[0] if hasattr(X, "shape") else len(X), 0, None
+    targets = read_targets(y, clean_idx, n_rows, origin, options.task, sample_weight, original_y)
+    options = options.completed(
+        targets.task, sparse=is_sparse(X), has_transition=transition_matrix is not None
+    )
+    priors = read_priors(
+        n_features, names, targets.classes, options, class_weight, transition_matrix, anchor
+    )
+    return Problem(X, features, targets, options, priors, origin, estimator)
+
+
+def _read_estimator(estimator: Any, options: Options, anchor: Any) -> Options:
+    from sklearn.base import is_classifier, is_regressor
+
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        raise TypeError(
+            f"estimator must be an instance of a scikit-learn model, not {estimator!r}."
+        )
+    if not (is_classifier(estimator) or is_regressor(estimator)):
+        raise TypeError("estimator must be a classifier or a regressor.")
+    task: Task = "classification" if is_classifier(estimator) else "regression"
+    if options.task not in (None, task):
+        raise ValueError(f"estimator is for {task}, but the task is {options.task}.")
+    linear = {name: getattr(options, name) for name in LINEAR_OPTIONS} | {"anchor": anchor}
+    if options.correction in ("forward", "backward"):
+        linear["correction"] = options.correction
+    if given := [name for name, value in linear.items() if value is not None]:
+        raise ValueError(
+            f"{given[0]} is an option of the linear model, so it cannot go with estimator."
+        )
+    return options.otherwise(task=task)
+
+
+def read_priors(
+    n_features: int,
+    names: tuple[Any, ...] | None,
+    classes: Array | None,
+    options: Options,
+    class_weight: Any,
+    transition: Any,
+    anchor: Any,
+) -> Priors:
+    if anchor is not None:
+        anchor = _read_anchor(anchor, n_features, names, classes)
+    if classes is None:
+        if class_weight is not None or transition is not None:
+            name = "transition_matrix" if class_weight is None else "class_weight"
+            raise ValueError(f"{name} is for classification, but the task is regression.")
+        return Priors(anchor=anchor)
+
+    if class_weight is not None and not (
+        isinstance(class_weight, str) and class_weight == "balanced"
+    ):
+        class_weight = rows.read_class_weight(class_weight, classes)
+    if transition is not None:
+        if not options.correction or options.loss == "hinge":
+            raise ValueError(
+                "transition_matrix would go unused: it needs a correction, and a loss on class "
+                'probabilities such as "logistic".'
+            )
+        transition = rows.read_transition_matrix("transition_matrix", transition, classes)
+        if options.correction == "backward" and np.linalg.cond(transition) > 1e4:
+            raise ValueError(
+                "transition_matrix is singular or nearly so, and backward correction needs its "
+                'inverse. Use correction="forward".'
+            )
+    return Priors(class_weight, transition, anchor)
+
+
+def _read_anchor(
+    anchor: Any, n_features: int, names: tuple[Any, ...] | None, classes: Array | None
+) -> Floats:
+    n_scores, known, intercept = count_scores(classes), classes, 0.0
+    if hasattr(anchor, "coef_"):  # a scikit-learn model
+        check_names(names, tuple(getattr(anchor, "feature_names_in_", ())), "anchor")
+        known = getattr(anchor, "classes_", None)
+        anchor, intercept = anchor.coef_, anchor.intercept_
+    elif isinstance(anchor, Model):
+        check_names(names, anchor.feature_names, "anchor")
+        known, anchor, intercept = anchor.classes, anchor.coef, anchor.intercept
+    elif hasattr(anchor, "fit"):
+        raise ValueError(f"anchor must be a fitted linear model, but {anchor!r} has no coef_.")
+    elif names and is_pandas(anchor, "Series", "DataFrame"):
+        anchor = _in_order(anchor, names)
+    if np.asarray(known).tolist() != np.asarray(classes).tolist():
+        raise ValueError(f"anchor's classes are {known}, but y's are {classes}.")
+    shape = np.shape(anchor)
+    if shape != (n_scores, n_features) and (n_scores, *shape) != (1, n_features):
+        needed = (n_features,) if n_scores == 1 else (n_scores, n_features)
+        raise ValueError(f"anchor must be a model or weights of shape {needed}, not {shape}.")
+    column = read_column("anchor", np.ravel(anchor))
+    if (
+        column.missing.any()
+        or column.present.dtype.kind not in "biuf"
+        or np.isinf(column.present).any()
+    ):
+        raise ValueError("anchor must hold finite numbers.")
+    coef = column.present.reshape(n_scores, n_features).T
+    return np.vstack([coef, np.broadcast_to(intercept, n_scores)], dtype=np.float64)
+
+
+def _in_order(coefficients: Any, names: tuple[Any, ...]) -> Any:
+    """A pandas series or frame, with its last axis in the order of `names` if it has names."""
+    axis, labels = coefficients.ndim - 1, coefficients.axes[-1]
+    if set(labels) == set(names):
+        return coefficients.reindex(list(names), axis=axis)
+    if set(labels) & set(names) and not is_pandas(labels, "RangeIndex"):
+        check_names(names, tuple(labels), "anchor")
+    return coefficients

@@ -1,0 +1,138 @@
+"""Which rows are clean, and what each row weighs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from sprl._base.scalars import check_number
+from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._data import frames
+from sprl._data.labels import as_numbers, encode, read_column
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(f"{name} has length {length}, but X has {n_rows} rows.")
+
+
+def read_clean_rows(clean_idx: Any, n_rows: int, origin: frames.Origin) -> Positions:
+    """The positions of the clean rows, in the order given."""
+    if clean_idx is None:
+        return np.empty(0, np.intp)
+    if isinstance(clean_idx, Set):
+        clean_idx = sorted(clean_idx)
+    elif isinstance(clean_idx, tuple) and len(clean_idx) == 1 and np.ndim(clean_idx[0]) == 1:
+        clean_idx = clean_idx[0]  # as np.where returns it
+    if frames.is_pandas(clean_idx, "Index") and origin.index is not None:
+        _refuse_index_labels(clean_idx, origin.index)
+    column = read_column("clean_idx", clean_idx)
+    if column.missing.any():
+        raise ValueError(f"clean_idx has a missing value at position {column.missing.argmax()}.")
+    values = column.present
+    if len(values) == 0:
+        return np.empty(0, np.intp)
+    if values.dtype == bool:
+        check_length("clean_idx, a mask,", len(values), n_rows)
+        origin.check_order("clean_idx", clean_idx)
+        return np.flatnonzero(values)
+    if values.dtype.kind not in "iuf" or np.any(values != np.round(values)):
+        raise TypeError("clean_idx must hold whole row positions, or one boolean a row.")
+    if (outside := (values < 0) | (values >= n_rows)).any():
+        raise ValueError(
+            f"clean_idx has the position {values[outside][0]}, out of range for {n_rows} rows."
+        )
+    ordered = np.sort(values)
+    if (repeated := ordered[1:] == ordered[:-1]).any():
+        raise ValueError(
+            f"clean_idx repeats the position {ordered[1:][repeated][0]}. "
+            "If it is a mask of 0s and 1s, convert it to booleans."
+        )
+    return values.astype(np.intp)
+
+
+def _refuse_index_labels(clean_idx: Any, index: Any) -> None:
+    if clean_idx.dtype == bool or len(clean_idx) == 0 or not clean_idx.isin(index).all():
+        return
+    if set(np.flatnonzero(index.isin(clean_idx)).tolist()) != set(clean_idx.tolist()):
+        raise ValueError(
+            "clean_idx means row positions, but it is a pandas Index whose values are also labels "
+            "of other rows. For labels pass X.index.isin(clean_idx); for positions pass "
+            "clean_idx.to_numpy()."
+        )
+
+
+def read_clean_mask(clean_mask: Any) -> Flags:
+    """One boolean a row. Positions are refused, since cross-validation would not slice them."""
+    column = read_column("clean_mask", clean_mask)
+    if column.missing.any():
+        raise TypeError("clean_mask has missing values. If they mean not verified, fill in False.")
+    if column.present.dtype != bool:
+        if len(column.present) > 2 and np.isin(column.present, (0, 1)).all():
+            raise TypeError("clean_mask must be one boolean a row. Convert its 0s and 1s to bool.")
+        raise TypeError(
+            "clean_mask must be one boolean a row, not row positions: cross-validation would pass "
+            "positions to every fold unchanged. Use np.isin(np.arange(len(y)), clean_idx)."
+        )
+    return column.present
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    column = read_column("sample_weight", sample_weight)
+    check_length("sample_weight", len(column.missing), n_rows)
+    weights = as_numbers("sample_weight", column, "a weight")
+    if (bad := column.missing | (weights < 0)).any():
+        raise ValueError(f"sample_weight is negative or missing (NaN) at row {column.row_of(bad)}.")
+    return weights
+
+
+def read_class_weight(class_weight: Any, classes: Array) -> Floats:
+    if frames.is_pandas(class_weight, "Series"):
+        class_weight = class_weight.to_dict()
+    if not isinstance(class_weight, Mapping):
+        raise ValueError('class_weight must be "balanced", or a dict from class to weight.')
+    weights = np.ones(len(classes))
+    if class_weight:
+        labels = read_column("class_weight", list(class_weight)).present
+        weights[encode("class_weight", labels, classes)] = [
+            check_number("A class_weight", w, at_least=0) for w in class_weight.values()
+        ]
+    if not weights.any():
+        raise ValueError("class_weight is zero on every class.")
+    return weights
+
+
+def read_transition_matrix(name: str, matrix: Any, classes: Array) -> Floats:
+    """T[i, j] = P(given j | true i). A pandas frame is matched to the classes by its labels."""
+    if frames.is_pandas(matrix, "DataFrame") and matrix.shape == (len(classes),) * 2:
+        down, across = (_class_order(labels, classes) for labels in matrix.axes)
+        if down or across:  # an axis without the labels runs like the other
+            matrix = matrix.iloc[down or across, across or down]
+    try:
+        table = np.array(matrix, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a square table of numbers.") from None
+    if table.shape != (len(classes), len(classes)):
+        raise ValueError(
+            f"{name} has shape {table.shape}, but must be square, for {len(classes)} classes."
+        )
+    if not (table >= 0).all() or not np.allclose(table.sum(axis=1), 1, atol=1e-3):
+        raise ValueError(
+            f"Each row of {name} must hold probabilities that sum to 1: "
+            "entry [i, j] is the chance that true class i is labelled j."
+        )
+    return table / table.sum(axis=1, keepdims=True)
+
+
+def _class_order(labels: Any, classes: Array) -> list[int]:
+    """Where each class stands in a pandas Index, perhaps as text from a CSV file; or nothing."""
+    found, wanted = labels.tolist(), classes.tolist()
+    if set(found) != set(wanted) and not frames.is_pandas(labels, "RangeIndex"):
+        found, wanted = list(map(str, found)), list(map(str, wanted))
+    return [found.index(label) for label in wanted] if set(found) == set(wanted) else []

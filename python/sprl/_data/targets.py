@@ -1,0 +1,172 @@
+"""The labels of a fit, and what is known of each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sprl._base.errors import warn
+from sprl._base.types import Array, Flags, Floats, Positions, Task
+from sprl._data import labels, rows
+from sprl._data.frames import Origin
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Each array has one entry a row. Rows of weight 0 must have no effect on a fit."""
+
+    y: Array  # numbers, or positions in `classes`; 0 where missing
+    classes: Array | None
+    missing: Flags
+    clean: Flags
+    weights: Floats  # 0 where the label is missing
+    original: Array | None = None  # on the clean rows, y as it was before verification; else NaN
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays sent between Dask workers can arrive unaligned, and the core reads these in place.
+        vars(self).update(state, weights=np.require(state["weights"], requirements="A"))
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def take(self, positions: Positions) -> Targets:
+        arrays = {
+            k: v[positions] for k, v in vars(self).items() if k != "classes" and v is not None
+        }
+        return replace(self, **arrays)
+
+    def class_totals(self) -> Array:
+        return np.bincount(self.y, self.weights, self.n_classes)
+
+    def weighted_by_class(self, class_weights: Floats) -> Targets:
+        return replace(self, weights=self.weights * class_weights[self.y])
+
+    def doubting(self, rows: Positions) -> Targets:
+        """With `rows` no longer clean."""
+        if len(rows) == 0:
+            return self
+        clean = self.clean.copy()
+        clean[rows] = False
+        return replace(self, clean=clean)
+
+    @staticmethod
+    def joined(pieces: Sequence[Targets]) -> Targets:
+        names = [k for k, v in vars(pieces[0]).items() if k != "classes" and v is not None]
+        return replace(
+            pieces[0], **{k: np.concatenate([vars(p)[k] for p in pieces]) for k in names}
+        )
+
+    def without(self, rows: Positions) -> Targets:
+        """As if `rows` had no label."""
+        y, missing, weights = self.y.copy(), self.missing.copy(), self.weights.copy()
+        y[rows], missing[rows], weights[rows] = 0, True, 0
+        return replace(self.doubting(rows), y=y, missing=missing, weights=weights)
+
+
+def read_targets(
+    y: Any,
+    clean_idx: Any,
+    n_rows: int,
+    origin: Origin,
+    task: Task | None,
+    sample_weight: Any = None,
+    original_y: Any = None,
+) -> Targets:
+    column = labels.read_column("y", required(y))
+    rows.check_length("y", len(column.missing), n_rows)
+    check_some_label(column, n_rows)
+    for name, data in {"y": y, "sample_weight": sample_weight, "original_y": original_y}.items():
+        origin.check_order(name, data)
+    clean_rows = rows.read_clean_rows(clean_idx, n_rows, origin)
+    if original_y is not None and len(clean_rows) < n_rows:
+        origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
+    targets = build_targets(
+        column, clean_rows, choose_classes(column, task), sample_weight, original_y
+    )
+    check_some_weight(targets.weights.sum())
+    return targets
+
+
+def required(y: Any) -> Any:
+    if y is None:
+        raise ValueError("A fit requires y to be passed, but the target y is None.")
+    return y
+
+
+def check_some_label(y: labels.Column, n_rows: int) -> None:
+    if len(y.present) == 0:
+        raise ValueError("Every label in y is missing (NaN)." if n_rows else "X has no rows.")
+
+
+def check_original_length(length: int, n_rows: int, n_clean: int) -> None:
+    if length not in (n_rows, n_clean):
+        raise ValueError(
+            f"original_y has length {length}, but needs one label for each of the {n_rows} rows, "
+            f"or for each of the {n_clean} clean rows."
+        )
+
+
+def choose_classes(y: labels.Column, task: Task | None) -> Array | None:
+    labels.check_finite("y", y)
+    if (task or labels.imply_task(y)) == "regression":
+        return None
+    classes = labels.find_classes(y.present)
+    labels.check_classes(classes)
+    for label in {"", "nan"}.intersection(classes.tolist()):
+        warn(f"y has the label {label!r}, which counts as a class. If it means missing, use None.")
+    return classes
+
+
+def check_some_weight(total: float) -> None:
+    if not 0 < total < np.inf:
+        raise ValueError(
+            "sample_weight is zero on every row that has a label, or its sum overflows."
+        )
+
+
+def build_targets(
+    y: labels.Column,
+    clean_rows: Positions,
+    classes: Array | None,
+    sample_weight: Any,
+    original_y: Any,
+) -> Targets:
+    n_rows = len(y.missing)
+    clean = np.zeros(n_rows, bool)
+    clean[clean_rows] = True
+    if y.missing[clean_rows].any():
+        row = y.row_of(clean & y.missing)
+        raise ValueError(f"y is missing (NaN) at row {row}, which is a clean row.")
+    weights = rows.read_sample_weight(sample_weight, n_rows)
+    if len(y.present) < n_rows:
+        weights = np.where(y.missing, 0.0, weights)
+    original = (
+        None if original_y is None else _read_original(original_y, clean_rows, n_rows, classes)
+    )
+    return Targets(_values("y", y, classes), classes, y.missing, clean, weights, original)
+
+
+def _values(name: str, column: labels.Column, classes: Array | None) -> Array:
+    if len(column.present) == 0:
+        return np.zeros(len(column.missing), np.float64 if classes is None else np.int32)
+    if classes is None:
+        return labels.as_numbers(name, column, "regression")
+    return column.filled(labels.encode(name, column.present, classes))
+
+
+def _read_original(data: Any, clean_rows: Positions, n_rows: int, classes: Array | None) -> Floats:
+    column = labels.read_column("original_y", data)
+    check_original_length(len(column.missing), n_rows, len(clean_rows))
+    if len(column.missing) == n_rows:
+        column = column.take(clean_rows)
+    original = np.full(n_rows, np.nan)
+    original[clean_rows] = np.where(column.missing, np.nan, _values("original_y", column, classes))
+    return original

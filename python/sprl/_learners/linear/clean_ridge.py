@@ -1,0 +1,134 @@
+"""Bayesian ridge on the clean rows alone: the start of a regression, and its last step."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sprl._base.types import Floats
+
+PULLS = 10.0 ** np.arange(-3, 1.1, 0.5)  # in units of a row's mean squared length
+CHANCE_RATIO = 2.0  # of two estimates of a variance, as a hundred rows often give
+
+
+class Corrections(NamedTuple):
+    """Ways to turn scores f into gain * f + shift + a ridge fit. Each array has one line a way."""
+
+    log_evidence: Floats
+    gain: Floats
+    shift: Floats
+    duals: Floats  # for `CleanRidge.weights`
+    held_out: Floats  # leave-one-out residuals
+
+
+class CleanRidge:
+    def __init__(self, X: Any, weights: Floats, intercept: bool, tiny: float) -> None:
+        self.X, self.intercept, self.tiny = X, intercept, tiny
+        self.k = k = len(weights)
+        self.shares, self.root = weights / weights.sum(), np.sqrt(weights / weights.mean())
+        self.mean = X.T @ self.shares * intercept
+        # Eigenvalues and vectors of the centred rows' X X', from its smaller side.
+        if isinstance(X, np.ndarray):
+            centred = (X - self.mean) * self.root[:, None]
+            values, vectors = np.linalg.eigh(
+                centred.T @ centred if X.shape[1] < k else centred @ centred.T
+            )
+        else:
+            along = X @ self.mean
+            kernel = (X @ X.T).toarray() - along - along[:, None] + self.mean @ self.mean
+            values, vectors = np.linalg.eigh(kernel * self.root * self.root[:, None])
+        kept = values > 1e-13 * values[-1]
+        self.values, self.vectors = values[kept], vectors[:, kept]
+        if len(vectors) < k:
+            self.vectors = centred @ (self.vectors / np.sqrt(self.values))
+        self.pulls = (self.values.sum() / k or 1.0) * PULLS
+
+    def weights(self, duals: Floats) -> Floats:
+        """The ridge fit as a linear model."""
+        coef = self.X.T @ duals - self.mean * duals.sum()
+        return np.append(coef, -self.mean @ coef)[:, None]
+
+    def _rms(self, values: Floats) -> float:
+        return max(float(np.sqrt(self.shares @ values**2)), self.tiny)
+
+    def _centre(self, values: Floats) -> float:
+        return float(self.shares @ values) * self.intercept
+
+    def _fit(
+        self, r: Floats, terms: Floats, widths: Floats, pulls: Floats, lost: int = 0
+    ) -> tuple[Floats, ...]:
+        """Fit r = width * terms c + (X - mean) u + noise, for each width and pull.
+
+        The noise has an unknown variance s^2; c ~ N(0, s^2), and u ~ N(0, s^2 / pull). Returns the
+        log evidence, width * c, the duals of u and the leave-one-out residuals.
+        """
+        r, terms = r * self.root, terms * self.root[:, None]
+        fitted = self.values / (self.values + pulls[:, None])
+        both = np.column_stack([r, terms])
+        left = both - self.vectors @ (fitted[:, :, None] * (self.vectors.T @ both))
+        left_r, left_terms = left[:, :, :1], left[:, :, 1:] * widths[:, None, None]
+        terms = terms * widths[:, None, None]
+        covariance = np.linalg.inv(np.eye(terms.shape[2]) + terms.transpose(0, 2, 1) @ left_terms)
+        c = covariance @ (terms.transpose(0, 2, 1) @ left_r)
+        residuals = (left_r - left_terms @ c)[:, :, 0]
+        squares = np.maximum(residuals @ r, self.k * self.tiny**2)
+        volume = np.log(pulls[:, None] / (self.values + pulls[:, None])).sum(axis=1)
+        volume += np.linalg.slogdet(covariance)[1]
+        free = (
+            1 - fitted @ (self.vectors**2).T - ((left_terms @ covariance) * left_terms).sum(axis=2)
+        )
+        return (
+            (volume - (self.k - lost) * np.log(squares)) / 2,
+            c[:, :, 0] * widths[:, None],
+            residuals * self.root / pulls[:, None],
+            residuals / np.maximum(free, 1e-12) / self.root,
+        )
+
+    def alone(self, y: Floats, pull: float | None) -> tuple[Floats, Floats]:
+        """The clean-only fit, by default at its likeliest pull, and its held-out residuals."""
+        pulls = self.pulls if pull is None else np.array([max(pull, 1e-6 * self.pulls[0])])
+        flat = np.full((self.k, 1), 1e3 * self.intercept)  # in effect no prior on the intercept
+        centre = self._centre(y)
+        evidence, _, duals, held_out = self._fit(
+            y - centre, flat, np.ones(len(pulls)), pulls, self.intercept
+        )
+        best = evidence.argmax()
+        weights = self.weights(duals[best])
+        weights[-1] += centre
+        return weights, held_out[best]
+
+    def corrections(self, y: Floats, f: Floats, refit: bool) -> Corrections:
+        """Ways to correct held-out scores f: not at all, or with `refit` affinely or by ridge."""
+        r, off = y - f, 1e30 * self.pulls[-1]
+        ways = [(0.0, off, 1.0)]  # width, pull, prior
+        if refit:
+            ways += [(0.3, off, 0.5), (3.0, off, 0.5)]
+            ways += [(1.0, pull, 1 / len(self.pulls)) for pull in self.pulls]
+        widths, pulls, priors = np.array(ways).T
+        noise, centre = self._rms(r - self._centre(r)), self._centre(f)
+        level = max(self._rms(y - self._centre(y)), abs(self._centre(r))) * self.intercept
+        terms = np.column_stack([np.full(self.k, level), f - centre]) / noise
+        evidence, c, duals, held_out = self._fit(r, terms, widths, pulls)
+        slope = c[:, 1] / noise
+        evidence = _discounted(evidence - evidence[0], r - held_out, held_out) + evidence[0]
+        # A useless model's held-out scores are anti-correlated with y, which is nothing to exploit.
+        evidence = np.where(slope > -1, evidence + np.log(priors), -np.inf)
+        return Corrections(
+            evidence, 1 + slope, c[:, 0] * level / noise - slope * centre, duals, held_out
+        )
+
+
+def _discounted(log_odds: Floats, changes: Floats, residuals: Floats) -> Floats:
+    """The evidence assumes one noise level. Doubt a way that moves mostly the noisiest rows.
+
+    Each row of `changes` and `residuals` belongs to a way. The ratio below is that of the sandwich
+    variance to the assumed one (White 1980).
+    """
+    changes, residuals = (
+        values**2 / (np.mean(values**2, axis=1, keepdims=True) + 1e-300)
+        for values in (changes, residuals)
+    )
+    excess = np.maximum(np.mean(changes * residuals, axis=1) / CHANCE_RATIO, 1)
+    excess[0] = 1  # the first way changes nothing
+    return np.where(log_odds > 0, log_odds / excess, log_odds) - (excess - 1)

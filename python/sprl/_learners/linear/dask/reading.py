@@ -1,0 +1,193 @@
+"""Cuts X and the columns that go with it into checked blocks on the workers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import numpy as np
+
+from sprl._base.types import Array, Positions, Task
+from sprl._data import labels, rows
+from sprl._data.features import is_dask, read_features
+from sprl._data.frames import Origin
+from sprl._data.labels import Column
+from sprl._data.targets import (
+    build_targets,
+    check_original_length,
+    check_some_label,
+    choose_classes,
+    required,
+)
+from sprl._learners.linear.dask.block import Block
+from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged
+
+
+@dataclass(frozen=True)
+class Shards:
+    blocks: list[Any]  # lazy Blocks, none of them empty
+    lengths: list[int]
+    n_features: int
+    n_stored: float
+    sparse: bool
+    names: tuple[Any, ...] | None
+    classes: Array | None
+
+
+def read_shards(
+    X: Any, y: Any, clean_idx: Any, task: Task | None, sample_weight: Any, original_y: Any
+) -> Shards:
+    uniform = np.isscalar(sample_weight)
+    given = {"y": required(y), "original_y": original_y}
+    given["sample_weight"] = None if uniform else sample_weight
+    given["clean_idx"] = clean_idx if is_dask(clean_idx) else None
+    pieces = {name: _pieces(name, data) for name, data in given.items() if data is not None}
+    # Persisting everything at once lets X and y share the work of loading them.
+    tables, pieces = dask.persist([later(_read_table, block) for block in blocks_of(X)], pieces)
+    shapes, sizes, distinct, clean_pieces = compute(
+        [later(_describe, table) for table in tables],
+        {name: [later(_length, piece) for piece in each] for name, each in pieces.items()},
+        merged(_distinct, pieces["y"]),
+        [later(_flagged, piece) for piece in pieces.pop("clean_idx", [])],
+    )
+    lengths = [shape[0] for shape in shapes]
+    n_rows, (_, n_features, _, sparse, names) = (
+        sum(lengths),
+        max(shapes, key=lambda shape: shape[0]),
+    )
+    if any(shape[0] and (shape[1], shape[4]) != (n_features, names) for shape in shapes):
+        raise ValueError("Every block of X must have the same columns.")
+    check_some_label(distinct, n_rows)
+
+    if clean_pieces:
+        starts = np.cumsum([0, *sizes["clean_idx"]])
+        if all(is_mask for is_mask, _ in clean_pieces):
+            rows.check_length("clean_idx, a mask,", starts[-1], n_rows)
+        clean_idx = np.concatenate(
+            [
+                found + start * is_mask
+                for (is_mask, found), start in zip(clean_pieces, starts, strict=False)
+            ]
+        )
+    clean_rows = rows.read_clean_rows(clean_idx, n_rows, Origin())
+    originals = None
+    if "original_y" in pieces and sum(sizes["original_y"]) != n_rows:  # one for each clean row
+        check_original_length(sum(sizes["original_y"]), n_rows, len(clean_rows))
+        originals = compute(
+            later(_cut, *pieces.pop("original_y"), skip=0, length=len(clean_rows), first_row=0)
+        )[0]
+    for name in pieces:
+        rows.check_length(name, sum(sizes[name]), n_rows)
+
+    classes, blocks, first = choose_classes(distinct, task), [], 0
+    for table, length in zip(tables, lengths, strict=True):
+        if length:
+            columns = {
+                name: _aligned(each, sizes[name], first, length) for name, each in pieces.items()
+            }
+            inside = np.flatnonzero((clean_rows >= first) & (clean_rows < first + length))
+            inside = inside[np.argsort(clean_rows[inside])]
+            original = (
+                columns.get("original_y")
+                if originals is None
+                else later(Column.take, self=originals, rows=inside)
+            )
+            weights = sample_weight if uniform else columns.get("sample_weight")
+            lazy = table, columns["y"], weights, original
+            blocks.append(
+                later(_build, *lazy, clean_rows=clean_rows[inside] - first, classes=classes)
+            )
+        first += length
+    n_stored = sum(shape[2] for shape in shapes)
+    return Shards(
+        list(dask.persist(*blocks)),
+        [n for n in lengths if n],
+        n_features,
+        n_stored,
+        sparse,
+        names,
+        classes,
+    )
+
+
+def _pieces(name: str, data: Any) -> list[Any]:
+    if not is_dask(data):
+        return [dask.delayed(_Opaque(labels.read_column(name, data)), pure=False).column]
+    return [later(_read_piece, block, name=name) for block in blocks_of(data)]
+
+
+class _Opaque:
+    """Keeps Dask from taking a dataclass apart."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+
+
+def _read_piece(data: Any, name: str) -> Column:
+    return labels.read_column(name, data)
+
+
+def _read_table(X: Any) -> tuple[Any, ...]:
+    features = read_features(X)
+    matrix = features.matrix
+    shape = matrix.n_rows, matrix.n_features, matrix.n_stored, matrix.sparse, features.names
+    return features.data, Origin.of(X, None), shape
+
+
+def _describe(table: tuple[Any, ...]) -> Any:
+    return table[2]
+
+
+def _length(column: Column) -> int:
+    return len(column.missing)
+
+
+def _flagged(column: Column) -> tuple[bool, Array]:
+    """Whether a piece of clean_idx is a mask, and the positions that it stands for."""
+    if column.missing.any():
+        raise ValueError("clean_idx has a missing value.")
+    is_mask = column.present.dtype == bool
+    return is_mask, np.flatnonzero(column.present) if is_mask else column.present
+
+
+def _distinct(*columns: Column) -> Column:
+    """Enough of the distinct finite labels to tell the task, and to refuse too many classes."""
+    most, values = labels.MOST_CLASSES + 1, []
+    for column in columns:
+        present = column.present
+        if len(present):
+            head = labels.find_classes(present[: 4 * most])
+            values.append((head if len(head) >= most else labels.find_classes(present))[:most])
+    found = labels.find_classes(np.concatenate(values))[:most] if values else np.empty(0)
+    found = found[np.isfinite(found)] if found.dtype.kind == "f" else found
+    return Column(found, np.zeros(len(found), bool), any(column.categorical for column in columns))
+
+
+def _aligned(pieces: list[Any], sizes: list[int], first: int, length: int) -> Any:
+    ends = np.cumsum(sizes)
+    low, high = np.searchsorted(ends, [first + 1, first + length])
+    skip = first - (ends[low] - sizes[low])
+    return later(_cut, *pieces[low : high + 1], skip=skip, length=length, first_row=first)
+
+
+def _cut(*pieces: Column, skip: int, length: int, first_row: int) -> Column:
+    column = pieces[0]
+    if len(pieces) > 1:
+        present = np.concatenate([p.present for p in pieces if len(p.present)] or [column.present])
+        column = Column(present, np.concatenate([piece.missing for piece in pieces]))
+    return replace(column.take(slice(skip, skip + length)), first_row=first_row)
+
+
+def _build(
+    table: tuple[Any, ...],
+    y: Column,
+    sample_weight: Column | float | None,
+    original_y: Column | None,
+    clean_rows: Positions,
+    classes: Array | None,
+) -> Block:
+    data, origin, shape = table
+    labels.check_finite("y", y)
+    targets = build_targets(y, clean_rows, classes, sample_weight, original_y)
+    return Block(data, targets, origin, shape[4], y.first_row)

@@ -1,0 +1,207 @@
+"""Runs of Algorithm 1 on rows in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sprl._base import core
+from sprl._base.progress import Tick
+from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._data.features import Features
+from sprl._data.options import Loss, Options
+from sprl._data.targets import Targets
+from sprl._learners.linear.units import Units, label_origin
+from sprl._learners.pacing import History, pace
+from sprl.losses import Logistic, SoftmaxLoss
+
+EXACT = 1e-10
+CONJUGATE_GRADIENT_TOLERANCE = 1e-8
+SIZING_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of Algorithm 1, with every option known. Weights are in working units."""
+
+    options: Options
+    start: Floats | None = None  # None: the anchor if there is one, else the clean rows' fit
+    anchor: Floats | None = None
+    transition: Floats | None = None  # to correct the noisy rows' loss by
+    gate: Floats | None = None  # a transition matrix, to select rows by their doubt at the start
+    tolerance: float = EXACT
+    from_sample: bool = False  # whether a smooth loss's solve may start on a sample of the rows
+
+    def uses_sample(self, n_rows: int, uses_gram: bool) -> bool:
+        smooth = isinstance(self.options.loss, SoftmaxLoss)
+        if not (self.from_sample and smooth and uses_gram) or self.start is None:
+            return False
+        return core.suits_sample(n_rows, len(self.start) - 1, self.start.shape[1])
+
+    def penalty(self) -> core.Penalty:
+        assert self.options.alpha is not None
+        return core.Penalty(self.options.alpha, self.options.theta or 0, self.anchor)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weights: Floats
+    selected: Flags
+    history: History
+    converged: bool
+
+
+def compile_loss(
+    loss: Loss | None,
+    y: Array,
+    n_classes: int,
+    clean: Flags,
+    correction: Any = False,
+    transition: Floats | None = None,
+    hinge_rounding: float = 0,
+) -> core.Loss:
+    """The core's form of a loss. Only the noisy rows are corrected."""
+    if not isinstance(loss, SoftmaxLoss):
+        return (
+            core.HingeLoss(y, n_classes, hinge_rounding) if loss == "hinge" else core.SquaredLoss(y)
+        )
+    smoothing = None
+    if loss.smoothing:
+        smoothing = (1 - loss.smoothing) * np.eye(n_classes) + loss.smoothing / n_classes
+    for_clean = for_noisy = core.LabelModel(mixing=smoothing)
+    if transition is not None and correction == "backward":
+        inverse = np.linalg.inv(transition)
+        for_noisy = core.LabelModel(mixing=inverse if smoothing is None else inverse @ smoothing)
+    elif transition is not None and correction:
+        for_noisy = core.LabelModel(transition, smoothing)
+    return core.SoftmaxLoss(loss._compiled(), y, n_classes, clean, for_clean, for_noisy)
+
+
+def surprises(
+    scores: Floats, targets: Targets, transition: Floats | None, n_threads: int = 1
+) -> Floats:
+    """-log P(label | x), where noisy rows' labels pass through `transition`."""
+    loss = compile_loss(Logistic(), targets.y, targets.n_classes, targets.clean, True, transition)
+    return loss.values(scores, n_threads)
+
+
+def doubts(scores: Floats, targets: Targets, transition: Floats, n_threads: int = 1) -> Floats:
+    """-log P(the label is right | x, label), by Bayes' rule. Meaningless on clean rows."""
+    doubt = surprises(scores, targets, None, n_threads)
+    doubt -= surprises(scores, targets, transition, n_threads)
+    doubt -= np.log(np.maximum(transition.diagonal(), 1e-100))[targets.y]
+    return np.maximum(doubt, 0, out=doubt)
+
+
+def measure(
+    design: core.Design, targets: Targets, options: Options, has_clean_rows: bool
+) -> tuple[Floats, float]:
+    """The columns' sums, and the weight behind them. The cells that this reads are checked.
+
+    Where only the screen needs the columns' sizes, a sample serves and saves a pass. The screen
+    then checks the other cells, as it first reads them.
+    """
+    weights, n_rows = targets.weights, len(targets.weights)
+    screened = (
+        options.preset and options.loss == "squared" and not options.unpaced and has_clean_rows
+    )
+    if not screened or options.refit or options.standardize or n_rows < 4 * SIZING_ROWS:
+        return design.measure(weights), float(weights.sum())
+    sample = np.arange(0, n_rows, n_rows // SIZING_ROWS + 1)
+    rows = np.union1d(sample, np.flatnonzero(targets.clean))
+    return design.measure(np.ones(len(rows)), rows), len(rows)
+
+
+class Engine:
+    """The core's design and solver for one set of rows. The solver keeps its sums between runs."""
+
+    def __init__(
+        self, features: Features, targets: Targets, options: Options, units: Units | None = None
+    ) -> None:
+        self.features, self.targets, self.options = features, targets, options
+        self.n_threads = options.n_threads or 1
+        self.design = design = core.Design(features.matrix, self.n_threads)
+        if units is None:
+            intercept, standardize = bool(options.fit_intercept), bool(options.standardize)
+            with features.naming_cells():
+                design.choose_pivots(targets.weights, intercept, standardize)
+                has_clean_rows = bool(targets.weights[targets.clean].any())
+                design.scale(*measure(design, targets, options, has_clean_rows), standardize)
+            units = Units.of(design, label_origin(targets, intercept))
+        self.adopt(units)
+        self.y = targets.y - units.origin if units.origin else targets.y
+
+    def adopt(self, units: Units) -> None:
+        self.units = units
+        units.impose(self.design)
+        self._solver: core.Solver | None = None
+
+    def row_size(self) -> float:
+        """The mean squared length of a working row."""
+        return float(self.units.sizes @ self.units.sizes) or 1.0
+
+    def loss(self, run: Run, hinge_rounding: float = 0) -> core.Loss:
+        options, targets = run.options, self.targets
+        return compile_loss(
+            options.loss,
+            self.y,
+            targets.n_classes,
+            targets.clean,
+            options.correction,
+            run.transition,
+            hinge_rounding,
+        )
+
+    def solver(self, run: Run) -> core.Solver:
+        """The solver for the run's loss, standing at the run's start if it has one."""
+        kinds: dict[Any, Any] = {"squared": core.RidgeSolver, "hinge": core.HingeSolver}
+        kind = kinds.get(run.options.loss, core.SmoothSolver)
+        solver = self._solver
+        if solver is None or not isinstance(solver, kind):
+            solver = self._solver = kind(self.design, self.loss(run))
+        elif isinstance(solver, core.SmoothSolver):
+            solver.set_loss(self.loss(run))
+        if isinstance(solver, core.SmoothSolver):
+            solver.uses_sample = run.uses_sample(self.design.n_rows, self.design.uses_gram)
+        solver.tolerance = run.tolerance
+        if run.options.loss == "squared" and run.options.alpha:
+            solver.tolerance = max(run.tolerance, CONJUGATE_GRADIENT_TOLERANCE)
+        if run.start is not None and not np.array_equal(run.start, solver.coefs):
+            solver.coefs = run.start
+        return solver
+
+    def mask(
+        self, run: Run, solver: core.Solver, held_out: Floats | None = None
+    ) -> core.LinearModel:
+        """The run's model under the loop. `held_out` may improve on the start's own scores."""
+        offsets: Floats = np.empty(0)
+        if run.gate is not None:
+            assert run.start is not None
+            scores = self.design.scores(run.start)
+            judged = scores if held_out is None else held_out
+            offsets = doubts(judged, self.targets, run.gate, self.n_threads)
+            offsets -= self.loss(run).values(scores, self.n_threads)
+        targets = self.targets
+        barred = targets.weights == 0 if run.options.unpaced else targets.missing
+        return core.LinearModel(
+            solver, targets.clean, barred, targets.weights, run.penalty(), offsets
+        )
+
+    def run(self, run: Run, tick: Tick, held_out: Floats | None = None) -> Outcome:
+        solver = self.solver(run)
+        model = self.mask(run, solver, held_out)
+        if run.start is None:
+            model.start_from_clean_rows()
+        with self.features.naming_cells():
+            history, converged = pace(model, run.options, tick)
+        return Outcome(solver.coefs, model.selected, history, converged)
+
+    def rows(self, positions: Positions) -> Any:
+        """A few rows in working units: an array, or CSR if X is sparse and wider than they are."""
+        if not self.features.matrix.sparse or self.design.n_features <= len(positions):
+            return self.design.gather(positions)
+        rows = self.features.data[positions].astype(np.float64)
+        rows.data = rows.data * self.units.gain[rows.indices]
+        return rows

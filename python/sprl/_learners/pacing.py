@@ -1,0 +1,42 @@
+"""Runs the core's loop, and records what it did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprl._base import core
+from sprl._base.errors import ConvergenceWarning, warn
+from sprl._base.progress import Tick
+from sprl._base.types import Array, Floats
+from sprl._data.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """One entry a pass: J after it, the threshold that chose its rows, and their number."""
+
+    objective: Floats
+    threshold: Floats
+    n_selected: Array
+
+
+def pace(model: core.PacedModel, options: Options, tick: Tick) -> tuple[History, bool]:
+    """Algorithm 1 from where `model` stands. Returns its history and whether it converged."""
+    schedule = {
+        name: getattr(options, name)
+        for name in ("lambda_init", "lambda_max", "mu", "tol", "max_iter")
+    }
+    summary = core.pace(model, core.Options(**schedule), tick)
+    if summary.out_of_passes:
+        warn(
+            f"The fit had not settled after max_iter={options.max_iter} passes.", ConvergenceWarning
+        )
+    elif not summary.converged:
+        warn(
+            "The last solve missed its tolerance. Try standardize=True or a larger alpha.",
+            ConvergenceWarning,
+        )
+    arrays = (np.array(v) for v in (summary.objective, summary.threshold, summary.n_selected))
+    return History(*arrays), summary.converged

@@ -1,0 +1,1 @@
+"""The method: it alternates a learner and a noise model, then stacks the candidates."""

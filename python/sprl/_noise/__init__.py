@@ -1,0 +1,1 @@
+"""Noise models: the chance of each given label, for each true label and row."""

@@ -1,0 +1,1 @@
+"""The fitted model, its audit and its file."""

@@ -1,0 +1,177 @@
+"""The fitted model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sprl._base import core, display
+from sprl._base.scalars import check_count
+from sprl._base.types import Array, Flags, Floats, Positions, Task
+from sprl._data.features import is_dask
+from sprl._learners.linear.predictor import LinearPredictor, Predictor, softmax
+from sprl._learners.pacing import History
+from sprl._results.audit import Audit, Tally
+
+MOST_SHOWN_CLASSES = 8
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
+
+    Attributes:
+        classes: The sorted labels; with two, the second is the positive one. None for regression.
+        selected: One boolean a row: whether the paced run used it.
+        history: That run's `objective`, `threshold` and `n_selected`, one entry a pass.
+        converged: Whether that run settled.
+        params: The options in effect, given or calibrated.
+        transition_matrix: [i, j] is the chance that true class i was labelled j, or None.
+    """
+
+    classes: Array | None
+    selected: Flags
+    history: History
+    converged: bool
+    params: dict[str, Any]
+    transition_matrix: Floats | None
+    _predictor: Predictor
+    _verdict: Audit | Callable[[], Audit]  # worked out on first use
+
+    @property
+    def _audit(self) -> Audit:
+        verdict = self._verdict
+        self._verdict = audit = verdict if isinstance(verdict, Audit) else verdict()
+        return audit
+
+    def _linear(self, name: str) -> LinearPredictor:
+        if not isinstance(self._predictor, LinearPredictor):
+            raise AttributeError(f"This model is not linear, so it has no {name}.")
+        return self._predictor
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def coef(self) -> Floats:
+        """In the units of X and y: shape (features,), or (classes, features) beyond two classes."""
+        coef = self._linear("coef").weights[:-1].T
+        return coef[0] if len(coef) == 1 else coef
+
+    @property
+    def intercept(self) -> Any:
+        """A number, or one for each class beyond two classes."""
+        intercept = self._linear("intercept").weights[-1]
+        return float(intercept[0]) if len(intercept) == 1 else intercept
+
+    @property
+    def feature_names(self) -> tuple[Any, ...] | None:
+        """The columns of X, if it was a data frame."""
+        return getattr(self._predictor, "names", None)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history.objective)
+
+    @property
+    def issue_probability(self) -> Floats:
+        """For each training row, the chance that its label is wrong: 0 if clean, 1 if missing."""
+        return self._audit.probability
+
+    @property
+    def noise_rate(self) -> float:
+        """The estimated share of wrong labels among the noisy rows that have one."""
+        return self._tally().noise_rate
+
+    def _map_scores(self, X: Any, function: Callable[[Floats], Array]) -> Array:
+        if is_dask(X):
+            from sprl._learners.linear.dask.predict import map_scores
+
+            return map_scores(X, self._predictor, function, self.classes)
+        return function(self._predictor.scores(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The scores: one a row, or one for each class beyond two classes."""
+        return self._map_scores(X, lambda scores: scores[:, 0] if scores.shape[1] == 1 else scores)
+
+    def predict(self, X: Any) -> Array:
+        """Numbers, or labels of the kind that y had."""
+        classes = self.classes
+        if classes is None:
+            return self.decision_function(X)
+        if len(classes) == 2:
+            return self._map_scores(X, lambda scores: classes[(scores[:, 0] > 0).astype(np.intp)])
+        return self._map_scores(X, lambda scores: classes.take(core.winners(scores)))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The chance that each of `classes` is a row's true class."""
+        if self.classes is None or self.params["loss"] == "hinge":
+            raise ValueError(
+                f"loss={self.params['loss']!r} gives no probabilities. "
+                'predict_proba needs classes and a loss such as "logistic".'
+            )
+        return self._map_scores(X, softmax)
+
+    def issues(self, n: int | None = None) -> Any:
+        """The rows whose labels are more likely wrong than right, or the `n` most suspect rows.
+
+        Worst first, with columns `row` (the position), `given`, `suggested` and `probability`: a
+        frame of the library that X or y came from, or else a NumPy record array.
+        """
+        return self._shortlist(
+            Audit.most_suspect, None if n is None else check_count("n", n, 0)
+        ).table(self.classes)
+
+    def next_to_verify(self, n: int = 10) -> Positions:
+        """The positions of the `n` noisy rows whose true labels should improve the model most."""
+        return self._shortlist(Audit.most_useful, check_count("n", n, 0)).positions
+
+    def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
+        return choose(self._audit, n)
+
+    def _tally(self) -> Tally:
+        return self._audit.tally()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically. `sprl.load` reads it."""
+        from sprl._storage import save  # which imports this module
+
+        save(self, path)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        tally = self._tally()
+        rows = f"{tally.clean:,} clean, {tally.judged + tally.missing:,} noisy"
+        if tally.missing:
+            rows += f" ({tally.missing:,} with no label)"
+        wrong = f"about {tally.noise_rate:.0%} of the noisy rows; issues() lists {tally.suspect:,}"
+        return [("rows", rows), ("wrong labels", wrong)]
+
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
+        facts = [("loss", str(self.params["loss"]))]
+        if self.classes is not None:
+            shown = ", ".join(map(repr, self.classes[:MOST_SHOWN_CLASSES].tolist()))
+            hidden = len(self.classes) - MOST_SHOWN_CLASSES
+            facts.append(("classes", shown + (f" and {hidden} more" if hidden > 0 else "")))
+        ending = "converged" if self.converged else "not converged"
+        facts += [*self._facts(), ("passes", f"{self.n_iter}, {ending}")]
+        return f"sprl.Model for {self.task}", facts
+
+    def __repr__(self) -> str:
+        return display.as_text(*self._summary())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(*self._summary())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A linear model pickles as its versioned file, so that old pickles open as old files do.
+        from sprl._storage import from_bytes, to_bytes
+
+        if isinstance(self._predictor, LinearPredictor):
+            return from_bytes, (to_bytes(self),)
+        self._audit  # noqa: B018 (a pending verdict is a closure)
+        return super().__reduce_ex__(protocol)
