@@ -110,6 +110,11 @@ def test_any_amounts(y, tidy):
         (pd.Series(WORDS[CODES], dtype="string"), WORDS.tolist()),
         (pd.Categorical(WORDS[CODES], ["cat", "unused", "bee", "ant"]), WORDS.tolist()),
         (pd.Series(10 * CODES + 5, dtype="category"), [5, 15, 25]),
+        (pd.Categorical.from_codes(CODES, ["A", "A ", "a"]), ["A", "A ", "a"]),
+        (
+            pd.cut(pd.Series(CODES), [-1, 0, 1, 10]),
+            list(pd.IntervalIndex.from_breaks([-1, 0, 1, 10])),
+        ),
         (pl.Series(WORDS[CODES]), WORDS.tolist()),
         (pl.Series(WORDS[CODES], dtype=pl.Categorical), WORDS.tolist()),
     ],
@@ -226,6 +231,7 @@ def malformed(**parts):
 
 
 FRAME = pd.DataFrame(X, columns=NAMES)
+TAGS = [WORDS[: 1 + code].tolist() for code in CODES]
 SHUFFLED = FRAME.sample(frac=1, random_state=0)
 
 
@@ -264,6 +270,22 @@ SHUFFLED = FRAME.sample(frac=1, random_state=0)
         ({"X": SHUFFLED, "y": pd.Series(AMOUNTS)}, "y has the same index"),
         ({"X": SHUFFLED, "clean_idx": pd.Series(MASK)}, "clean_idx has the same index"),
         ({"X": SHUFFLED, "clean_idx": SHUFFLED.index[:9]}, "positions.*labels"),
+        ({"X": SHUFFLED, "clean_idx": CLEAN.tolist()}, "positions.*labels.*mask"),
+        ({"X": FRAME.set_axis(range(1, 121)), "clean_idx": CLEAN}, "positions.*labels"),
+        ({"X": FRAME.set_axis(range(999, 1119)), "clean_idx": [1000]}, "positions.*labels"),
+        ({"X": SHUFFLED, "clean_idx": MASK.astype(int)}, "repeats .* mask"),
+        ({"X": FRAME.assign(city="Oslo")}, "fit_table"),
+        ({"X": spoilt(X, (77, 2), np.nan)}, "fit_table"),
+        ({"y": spoilt(WORDS[CODES], 0, "Ant")}, "'Ant' and 'ant'.*categorical"),
+        ({"y": pl.Series(spoilt(WORDS[CODES], 0, "bee ").tolist())}, "'bee' and 'bee '"),
+        ({"y": np.where(MASK, CODES, -1)}, "-1 on 91 noisy rows.*missing"),
+        ({"y": np.where(np.arange(120) % 2, CODES, -1.0), "loss": "logistic"}, "If -1 means"),
+        ({"y": np.where(MASK, AMOUNTS, -1)}, "If -1 means"),
+        ({"y": TAGS}, "multi-label"),
+        ({"y": pd.Series(TAGS)}, "multi-label"),
+        ({"y": pd.Series(map(np.array, TAGS))}, "multi-label"),
+        ({"y": pl.Series(TAGS)}, "multi-label"),
+        ({"y": list(map(set, TAGS))}, "multi-label"),
         ({"clean_idx": [3, 120]}, "120, out of range"),
         ({"clean_idx": [-1]}, "-1, out of range"),
         ({"clean_idx": MASK.astype(int)}, "repeats .* mask"),
@@ -388,3 +410,31 @@ def test_text_that_is_probably_no_class():
         sprl.fit(X, np.array([np.nan, *WORDS[CODES[1:]]]), CLEAN)
     with pytest.raises(ValueError, match="Vectorise"):
         sprl.fit(WORDS[CODES], CODES, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("index", "clean_idx"),
+    [
+        (SHUFFLED.index, MASK),
+        (SHUFFLED.index, np.where(MASK)),
+        (np.arange(120), CLEAN),
+        (np.arange(120) + 1000, CLEAN),
+        (np.arange(120).astype(str), CLEAN),
+        (pd.date_range("2020", periods=120), CLEAN),
+    ],
+)
+def test_clean_rows_that_can_mean_only_one_thing(index, clean_idx, tidy):
+    assert_allclose(sprl.fit(FRAME.set_axis(index), AMOUNTS, clean_idx).coef, tidy.coef)
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        (CODES - 1, [-1, 0, 1]),
+        (np.where(MASK | (CODES > 0), 1, -1), [-1, 1]),
+        (pd.Categorical(np.where(np.arange(120) % 2, CODES, -1)), [-1, 0, 1, 2]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sprl.SPRLWarning")
+def test_minus_one_can_be_a_class(y, classes):
+    assert sprl.fit(X, y, CLEAN, task="classification").classes.tolist() == classes

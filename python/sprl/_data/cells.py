@@ -9,7 +9,7 @@ import numpy as np
 from sprl._base.types import Array
 from sprl._data import frames
 
-PIPELINE = "for example in a scikit-learn Pipeline that ends in SPRLRegressor or SPRLClassifier"
+RAW_TABLES = "sprl.fit_table does that for a raw table, as can a scikit-learn Pipeline."
 TALL = 5_000  # rows from which handling a column costs less than copying it
 TALL_FOR_PANDAS = 100_000  # which may hold its columns as one array already
 
@@ -62,7 +62,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _not_numbers(column: Any, kind: str) -> str:
-    return f"X's column {column!r} holds {kind}, not numbers. Encode it first, {PIPELINE}."
+    return f"X's column {column!r} holds {kind}, not numbers. Encode it first: {RAW_TABLES}"
 
 
 def _column_as_numbers(cells: Array, name: Any) -> Array:
@@ -86,7 +86,7 @@ def array_cells(X: Any) -> Array:
     except ValueError as error:
         raise ValueError(f"X must have the same number of features in every row: {error}") from None
     if array.ndim == 1 and len(array) and isinstance(array[0], str):
-        raise ValueError(f"X holds texts, not a table of numbers. Vectorise them, {PIPELINE}.")
+        raise ValueError(f"X holds texts, not a table of numbers. Vectorise them: {RAW_TABLES}")
     check_shape(array.shape)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold real numbers.")

@@ -16,7 +16,7 @@ from sprl._base import core
 from sprl._base.errors import BadCellError
 from sprl._base.types import Array
 from sprl._data import frames
-from sprl._data.cells import PIPELINE, Columns, array_cells, check_shape, float_type, frame_cells
+from sprl._data.cells import RAW_TABLES, Columns, array_cells, check_shape, float_type, frame_cells
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Features:
 def _describe_cell(row: int, column: int, value: float, names: tuple[Any, ...] | None) -> str:
     where = f"at row {row}, column {column if names is None else names[column]!r}"
     if math.isnan(value):
-        return f"X has a missing value (NaN) {where}. Impute it first, {PIPELINE}."
+        return f"X has a missing value (NaN) {where}. Impute it first: {RAW_TABLES}"
     if math.isinf(value):
         return f"X has an infinity ({value}) {where}."
     return f"X has a value too large to square ({value:g}) {where}. Rescale that column."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Set
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -14,6 +15,8 @@ from sprl._data import frames
 
 MOST_IMPLIED_CLASSES = 20
 MOST_CLASSES = 1000
+# The chance below which a class's absence from a random sample of clean rows is no accident.
+UNLIKELY_ABSENCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ def read_column(name: str, data: Any) -> Column:
     if series is not None and len(series.shape) == 1:
         return _read_series(name, series)
 
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError:  # The rows are sequences of several lengths.
+        raise ValueError(several_values(name)) from None
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.asarray(data, dtype=object)  # NumPy would turn NaN and numbers into text
     if array.ndim == 2 and array.shape[1] == 1:
@@ -63,9 +69,18 @@ def read_column(name: str, data: Any) -> Column:
     return Column(_tidy(name, array[~missing] if missing.any() else array), missing)
 
 
+def several_values(name: str) -> str:
+    return (
+        f"{name} must have one value a row, but it holds lists. sprl has no multi-label task: "
+        "fit one model for each tag, on whether a row has it."
+    )
+
+
 def _read_series(name: str, series: Any) -> Column:
     import narwhals as nw
 
+    if series.dtype in (nw.List, nw.Array):
+        raise ValueError(several_values(name))
     missing = series.is_null().to_numpy().astype(bool)
     present = series.drop_nulls() if missing.any() else series
     if frames.library_of(native := present.to_native()) == "pandas":
@@ -87,7 +102,10 @@ def _is_missing(array: Array) -> Flags:
     if set(map(type, values)) == {str}:
         return np.zeros(len(array), bool)
     # Only a missing value differs from itself; pandas' NA answers neither yes nor no.
-    return np.array([v is None or str(v == v) != "True" for v in values], bool)
+    return np.array(
+        [v is None or (not isinstance(v, np.ndarray) and str(v == v) != "True") for v in values],
+        bool,
+    )
 
 
 def _tidy(name: str, values: Array) -> Array:
@@ -97,6 +115,10 @@ def _tidy(name: str, values: Array) -> Array:
     if values.dtype == object:
         kinds = set(map(type, values))
         if all(issubclass(kind, str) for kind in kinds) or kinds == {bytes}:
+            return values
+        if any(issubclass(kind, list | tuple | Set | np.ndarray) for kind in kinds):
+            raise ValueError(several_values(name))
+        if all(map(is_numeric_bin, values)):
             return values
         if not all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds):
             found = " and ".join(sorted(kind.__name__ for kind in kinds))
@@ -109,6 +131,11 @@ def _tidy(name: str, values: Array) -> Array:
     if values.dtype.kind not in "biufUS":
         raise TypeError(f"{name} must hold real numbers or text, not {values.dtype}.")
     return values
+
+
+def is_numeric_bin(value: Any) -> bool:
+    """Whether this is an interval of numbers, such as `pd.cut` gives."""
+    return frames.is_pandas(value, "Interval") and isinstance(value.left, numbers.Real)
 
 
 def as_numbers(name: str, column: Column, purpose: str) -> Array:
@@ -151,7 +178,7 @@ def imply_task(y: Column) -> Task:
 def _refuse_amounts_as_text(values: Array) -> None:
     try:
         amounts = np.unique(values[:1000].astype(np.float64))
-    except ValueError:
+    except (TypeError, ValueError):
         return
     if np.count_nonzero(amounts != np.round(amounts)) > MOST_IMPLIED_CLASSES:
         raise ValueError(
@@ -186,6 +213,45 @@ def check_classes(classes: Array) -> None:
         raise ValueError(
             f"y cannot be read as classes: it has {len(classes):,} distinct {kind}. If it is an "
             'amount, use task="regression" and squared loss; if it is an id, it is no label.'
+        )
+
+
+def check_spellings(classes: Array) -> None:
+    """Refuse two classes that may be one: they differ only by case or spaces."""
+    seen: dict[Any, Any] = {}
+    for label in classes.tolist():
+        if not isinstance(label, str | bytes):
+            return
+        words = (label.casefold() if isinstance(label, str) else label.lower()).split()
+        if (first := seen.setdefault(tuple(words), label)) != label:
+            raise ValueError(
+                f"y has the labels {first!r} and {label!r}, which differ only by case or spaces. "
+                "If they are one class, spell them alike, as sprl.fit_table does. If they are "
+                "two, give y a categorical dtype."
+            )
+
+
+def check_minus_one(y: Column, clean_rows: Positions, task: Task | None) -> None:
+    """Refuse -1 where it seems to mean "no label", as in scikit-learn's semi-supervised models.
+
+    It then lies below every real label, and is common on the noisy rows but on no clean row.
+    """
+    values = y.present
+    if y.categorical or values.dtype.kind not in "if" or len(clean_rows) == 0:
+        return
+    verified = y.take(clean_rows).present
+    if len(verified) in (0, len(values)) or (verified == -1).any():
+        return
+    n_marked = np.count_nonzero(values == -1)
+    if n_marked == 0 or len(others := np.unique(values[values != -1])) < 2:  # such as -1 and +1
+        return
+    share = n_marked / (len(values) - len(verified))
+    classes = task == "classification" or (task is None and len(others) <= MOST_IMPLIED_CLASSES)
+    absent = others[0] >= 0 and (1 - share) ** len(verified) < UNLIKELY_ABSENCE
+    if share == 1 or (classes and absent):
+        raise ValueError(
+            f"y is -1 on {n_marked:,} noisy rows and on no clean row. If -1 means that a row has "
+            "no label, make it missing (NaN or None). If it is a class, give y a categorical dtype."
         )
 
 

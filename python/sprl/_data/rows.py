@@ -25,9 +25,8 @@ def read_clean_rows(clean_idx: Any, n_rows: int, origin: frames.Origin) -> Posit
     if isinstance(clean_idx, Set):
         clean_idx = sorted(clean_idx)
     elif isinstance(clean_idx, tuple) and len(clean_idx) == 1 and np.ndim(clean_idx[0]) == 1:
-        clean_idx = clean_idx[0]  # as np.where returns it
-    if frames.is_pandas(clean_idx, "Index") and origin.index is not None:
-        _refuse_index_labels(clean_idx, origin.index)
+        # This is what np.where returns, so it holds positions whatever the index is.
+        return read_clean_rows(clean_idx[0], n_rows, frames.Origin())
     column = read_column("clean_idx", clean_idx)
     if column.missing.any():
         raise ValueError(f"clean_idx has a missing value at position {column.missing.argmax()}.")
@@ -38,6 +37,8 @@ def read_clean_rows(clean_idx: Any, n_rows: int, origin: frames.Origin) -> Posit
         check_length("clean_idx, a mask,", len(values), n_rows)
         origin.check_order("clean_idx", clean_idx)
         return np.flatnonzero(values)
+    if origin.index is not None:
+        _refuse_index_labels(values, origin.index)
     if values.dtype.kind not in "iuf" or np.any(values != np.round(values)):
         raise TypeError("clean_idx must hold whole row positions, or one boolean a row.")
     if (outside := (values < 0) | (values >= n_rows)).any():
@@ -53,14 +54,21 @@ def read_clean_rows(clean_idx: Any, n_rows: int, origin: frames.Origin) -> Posit
     return values.astype(np.intp)
 
 
-def _refuse_index_labels(clean_idx: Any, index: Any) -> None:
-    if clean_idx.dtype == bool or len(clean_idx) == 0 or not clean_idx.isin(index).all():
+def _refuse_index_labels(values: Array, index: Any) -> None:
+    """Refuse values that pick some rows as labels of a pandas index, and others as positions."""
+    if index.nlevels > 1 or (
+        frames.is_pandas(index, "RangeIndex") and index.start == 0 and index.step == 1
+    ):
         return
-    if set(np.flatnonzero(index.isin(clean_idx)).tolist()) != set(clean_idx.tolist()):
+    given = set(values.tolist())
+    if len(given) < len(values) and given <= {0, 1}:  # A mask of numbers has its own message.
+        return
+    rows = np.flatnonzero(index.isin(values))
+    if given <= set(index[rows].tolist()) and given != set(rows.tolist()):
         raise ValueError(
-            "clean_idx means row positions, but it is a pandas Index whose values are also labels "
-            "of other rows. For labels pass X.index.isin(clean_idx); for positions pass "
-            "clean_idx.to_numpy()."
+            "clean_idx means row positions, but its values are also index labels of other rows. "
+            "Pass a mask: X.index.isin(clean_idx) for labels, or "
+            "np.isin(np.arange(len(X)), clean_idx) for positions."
         )
 
 

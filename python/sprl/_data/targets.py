@@ -86,6 +86,7 @@ def read_targets(
     for name, data in {"y": y, "sample_weight": sample_weight, "original_y": original_y}.items():
         origin.check_order(name, data)
     clean_rows = rows.read_clean_rows(clean_idx, n_rows, origin)
+    labels.check_minus_one(column, clean_rows, task)
     if original_y is not None and len(clean_rows) < n_rows:
         origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
     targets = build_targets(
@@ -120,6 +121,8 @@ def choose_classes(y: labels.Column, task: Task | None) -> Array | None:
         return None
     classes = labels.find_classes(y.present)
     labels.check_classes(classes)
+    if not y.categorical:
+        labels.check_spellings(classes)
     for label in {"", "nan"}.intersection(classes.tolist()):
         warn(f"y has the label {label!r}, which counts as a class. If it means missing, use None.")
     return classes
