@@ -7,6 +7,7 @@ from sprl import baselines, datasets, losses
 from sprl._base.errors import ConvergenceWarning, SPRLWarning
 from sprl._evaluate import Evaluation, evaluate
 from sprl._fit import fit
+from sprl._fit_table import fit_table
 from sprl._learners.pacing import History
 from sprl._results.model import Model
 from sprl._storage import load
@@ -27,6 +28,7 @@ __all__ = [
     "datasets",
     "evaluate",
     "fit",
+    "fit_table",
     "load",
     "losses",
 ]

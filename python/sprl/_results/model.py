@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from sprl._base.types import Array, Flags, Floats, Positions, Task
 from sprl._data.features import is_dask
 from sprl._learners.linear.predictor import LinearPredictor, Predictor, softmax
 from sprl._learners.pacing import History
+from sprl._results import file
 from sprl._results.audit import Audit, Tally
+from sprl._results.header import NeedsCodeError
 
 MOST_SHOWN_CLASSES = 8
 
@@ -50,7 +53,9 @@ class Model:
 
     def _linear(self, name: str) -> LinearPredictor:
         if not isinstance(self._predictor, LinearPredictor):
-            raise AttributeError(f"This model is not linear, so it has no {name}.")
+            raise AttributeError(
+                f"This model is not linear in the given columns, so it has no {name}."
+            )
         return self._predictor
 
     @property
@@ -139,9 +144,12 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `sprl.load` reads it."""
-        from sprl._storage import save  # which imports this module
+        file.save(self._stored(), path)
 
-        save(self, path)
+    def _stored(self) -> dict[str, Any]:
+        """The fields that make this model, with every row's values in memory."""
+        stored = {field.name: getattr(self, field.name) for field in fields(Model)}
+        return stored | {"selected": np.asarray(self.selected), "_verdict": self._audit}
 
     def _facts(self) -> list[tuple[str, str]]:
         tally = self._tally()
@@ -159,6 +167,7 @@ class Model:
             facts.append(("classes", shown + (f" and {hidden} more" if hidden > 0 else "")))
         ending = "converged" if self.converged else "not converged"
         facts += [*self._facts(), ("passes", f"{self.n_iter}, {ending}")]
+        facts += getattr(self._predictor, "facts", list)()
         return f"sprl.Model for {self.task}", facts
 
     def __repr__(self) -> str:
@@ -167,11 +176,26 @@ class Model:
     def _repr_html_(self) -> str:
         return display.as_html(*self._summary())
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        # A linear model pickles as its versioned file, so that old pickles open as old files do.
-        from sprl._storage import from_bytes, to_bytes
+    def __getstate__(self) -> dict[str, Any]:
+        """The versioned file where there is one, so that old pickles open as old files do."""
+        stored = self._stored()
+        try:
+            return {"file": file.to_bytes(stored)}
+        except NeedsCodeError:
+            return stored
 
-        if isinstance(self._predictor, LinearPredictor):
-            return from_bytes, (to_bytes(self),)
-        self._audit  # noqa: B018 (a pending verdict is a closure)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(from_bytes(state["file"])) if "file" in state else state)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        state = self.__getstate__()
+        if "file" in state:
+            return from_bytes, (state["file"],)
         return super().__reduce_ex__(protocol)
+
+
+def from_bytes(data: bytes) -> Model:
+    return Model(**file.read(io.BytesIO(data), "This pickle"))
+
+
+from_bytes.__module__ = "sprl._storage"  # Pickles hold this name, which never moves.

@@ -1,0 +1,168 @@
+"""`fit_table` for a Dask frame: encoders are fitted on a sample, and applied on the workers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from sprl._base.types import Array, Flags, Floats
+from sprl._data.columns.embedding import Embedder
+from sprl._data.columns.encoder import TableEncoder
+from sprl._data.columns.label import LabelReader
+from sprl._data.columns.mistakes import check_no_copy, check_verified
+from sprl._data.columns.roles import Roles
+from sprl._data.columns.table import Table
+from sprl._data.frames import Origin
+from sprl._data.labels import MOST_CLASSES, Column
+from sprl._data.options import Options
+from sprl._data.targets import choose_classes
+from sprl._fit import fit
+from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged, stacked
+from sprl._results.audit import Audit
+from sprl._results.distributed import DistributedResult
+from sprl._results.model import Model
+from sprl._results.table import TablePredictor
+
+SAMPLE_ROWS = 100_000  # Such a sample all but surely has every category of 1 row in 10,000.
+MOST_SPELLINGS = 10 * MOST_CLASSES  # More distinct labels than this are numbers, or are refused.
+
+
+@dataclass(frozen=True, eq=False)
+class _Readers:
+    """What every partition is read with."""
+
+    encoder: TableEncoder
+    labels: LabelReader
+    classes: Array | None
+    any_verified: bool
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    """One partition. One task makes all its fields, so that their rows cannot fall out of step."""
+
+    X: Any
+    y: Column
+    original: Column
+    verified: Flags
+    weights: Floats | None
+    origin: Origin
+
+
+def fit_dask_table(
+    frame: Any,
+    parts: dict[str, Any],
+    embedder: Embedder | None,
+    learner: str,
+    options: dict[str, Any],
+) -> Model:
+    """`parts` has the arguments that name columns, and `options` has `fit`'s."""
+    if learner == "trees":
+        raise ValueError(
+            'learner="trees" needs the rows in memory, and a Dask frame\'s are never gathered. Use '
+            'learner="linear", or pass table.compute().'
+        )
+    if not hasattr(frame, "columns"):
+        raise TypeError("The table must be a frame with named columns. For an array, use sprl.fit.")
+    if options.get("sample_weight") is not None:
+        raise TypeError("With a Dask frame, sample_weight must be the name of one of its columns.")
+    roles = Roles.read(list(map(str, frame.columns)), **parts)
+    if roles.groups:
+        raise ValueError("groups needs the rows in memory. Leave it out, or pass table.compute().")
+    used = {roles.label, roles.verified, roles.weight, *roles.features}
+    blocks = blocks_of(frame[[name for name in frame.columns if str(name) in used]])
+    early = Options.read(**{name: options.get(name) for name in ("task", "seed", "progress")})
+    readers = _fit_on_sample(blocks, roles, embedder, early)
+
+    shared = later(lambda: readers)  # One task holds them, which Dask does not look inside.
+    encoded = dask.persist(*[later(_encode, block, shared) for block in blocks])
+
+    def field(name: str, *trailing: int) -> Any:
+        pieces = [later(attrgetter(name), each) for each in encoded]
+        return stacked(pieces, [math.nan] * len(pieces), np.empty((0, *trailing)))
+
+    (shapes,) = compute([later(attrgetter("X.shape"), each) for each in encoded])
+    filled = [each for each, (n_rows, _) in zip(encoded, shapes, strict=True) if n_rows]
+    origins = dask.persist(*[later(attrgetter("origin"), each) for each in filled])
+    options |= {
+        "sample_weight": field("weights") if roles.weight else None,
+        "original_y": field("original") if readers.any_verified else None,
+    }
+    model = fit(field("X", shapes[0][1]), field("y"), field("verified"), **options)
+    assert isinstance(model, DistributedResult)
+    # The fit saw only matrices, so each block's audit gets its partition's index back.
+    model._audits[:] = [
+        later(_with_origin, *pair) for pair in zip(model._audits, origins, strict=True)
+    ]
+    model._predictor = TablePredictor(readers.encoder, model._predictor)
+    return model
+
+
+def _fit_on_sample(
+    blocks: list[Any], roles: Roles, embedder: Embedder | None, options: Options
+) -> _Readers:
+    size, seed = math.ceil(SAMPLE_ROWS / len(blocks)), options.seed or 0
+    samples = [later(_sample, b, size=size, seed=(seed, k)) for k, b in enumerate(blocks)]
+    labels = [later(_label_columns, block, roles=roles) for block in blocks]
+    sample, spellings, lengths = compute(
+        merged(_join, samples), merged(_distinct, labels), [later(len, block) for block in blocks]
+    )
+    # The sample shows which spelling is commonest, but only every row shows every class.
+    labelled = Table(_join(sample[spellings.columns], spellings))
+    reader = LabelReader.fit(labelled, roles, options.task)
+    answers = reader.read(labelled)
+    check_verified(labelled, answers, roles)
+    table = Table(sample)
+    columns = {name: table.cells(name) for name in roles.features}
+    sampled = reader.read(table)
+    check_no_copy(columns, sampled, roles.label)
+    encoder, _ = TableEncoder.fit(
+        columns,
+        labelled=~sampled.y.missing,
+        named=roles.named,
+        embedder=embedder,
+        progress=options.progress,
+        sampled_share=table.n_rows / sum(lengths),
+    )
+    classes = choose_classes(answers.y, options.task)
+    return _Readers(encoder, reader, classes, bool(answers.verified.any()))
+
+
+def _sample(block: Any, size: int, seed: tuple[int, int]) -> Any:
+    if len(block) <= size:
+        return block
+    return block.take(np.sort(np.random.default_rng(seed).choice(len(block), size, replace=False)))
+
+
+def _join(*frames: Any) -> Any:
+    return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+
+
+def _label_columns(block: Any, roles: Roles) -> Any:
+    return _distinct(block[[c for c in block.columns if str(c) in (roles.label, roles.verified)]])
+
+
+def _distinct(*frames: Any) -> Any:
+    """Rows that hold the distinct values of each column and the distinct pairs, up to a bound."""
+    joined = _join(*frames)
+    firsts = (~part.duplicated().to_numpy() for part in (joined, *dict(joined.items()).values()))
+    return joined[np.logical_or.reduce([new & (new.cumsum() <= MOST_SPELLINGS) for new in firsts])]
+
+
+def _encode(block: Any, readers: _Readers) -> _Encoded:
+    table = Table(block)
+    answers = readers.labels.read(table)
+    weights = readers.labels.roles.read_weights(table, answers.y.missing)
+    X = readers.encoder.encode(table).linear
+    original = answers.original(readers.classes)
+    return _Encoded(X, answers.y, original, answers.verified, weights, Origin.of(block, None))
+
+
+def _with_origin(audit: Audit, origin: Origin) -> Audit:
+    return replace(audit, origin=origin)

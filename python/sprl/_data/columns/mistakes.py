@@ -1,0 +1,71 @@
+"""Tables that would fit without complaint, and give a model that means nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from sprl._base.types import Array, Positions
+from sprl._data.columns.cells import Cells, Coded, as_coded, is_missing
+from sprl._data.columns.label import Answers
+from sprl._data.columns.roles import Roles
+from sprl._data.columns.table import Table
+
+FIRST_LOOK = 8  # Nearly every feature differs from the label within this many rows.
+FLOAT32_ROUNDING = 2e-7  # A copy may have been stored with fewer digits.
+
+
+def check_verified(table: Table, answers: Answers, roles: Roles) -> None:
+    """Refuse a verified column that marks rows, or has a placeholder on the unchecked ones."""
+    paired = np.flatnonzero(answers.verified & ~answers.given.missing)
+    if roles.verified is None or len(paired) == 0:
+        return
+    true, given = answers.y.take(paired).present, answers.given.take(paired).present
+    commonest, count = Counter(true.tolist()).most_common(1)[0]
+    cells = as_coded(roles.verified, table.cells(roles.verified)[paired])
+
+    if np.array_equal(answers.verified, ~answers.y.missing):  # No labelled row is left unchecked.
+        placeholder = 2 * count > len(true) and np.mean(given[true == commonest] == commonest) < 0.5
+        mask = set(cells.keys()) <= {"0", "1", "yes", "no"} and np.any(true != given)
+        suspect = placeholder or mask
+    else:  # Marks are values that the label column never has.
+        discrete = count > 1 and (answers.y.categorical or count == len(true))
+        foreign = discrete and set(true.tolist()).isdisjoint(answers.given.present.tolist())
+        ticks = {text.lower() for text in cells.texts} == {"true"} and given.dtype != bool
+        suspect = foreign or ticks
+    if suspect:
+        raise ValueError(
+            f"Column {roles.verified!r} must hold the true label on the checked rows, and be empty "
+            f"elsewhere, but it seems to hold marks such as {commonest!r}. If it marks the rows "
+            "whose label is right, fill it with table[label].where(mask). If it has a true label "
+            "for every row, pass it as both label and verified."
+        )
+
+
+def check_no_copy(features: Mapping[str, Cells], answers: Answers, label: str) -> None:
+    """Refuse a feature that equals the label, before or after verification."""
+    for column in (answers.given, answers.y) if answers.verified.any() else (answers.y,):
+        rows, values = np.flatnonzero(~column.missing), column.present
+        if len(values) == 0 or np.all(values == values[0]):
+            continue
+        for name, cells in features.items():
+            if all(_equal(name, cells, rows[:n], values[:n]) for n in (FIRST_LOOK, None)):
+                raise ValueError(
+                    f"Column {name!r} is a copy of the label {label!r}, so the model would only "
+                    f"repeat it, wrong labels and all. Pass ignore=[{name!r}]."
+                )
+
+
+def _equal(name: str, cells: Cells, rows: Positions, labels: Array) -> bool:
+    cells = cells[rows]
+    if not isinstance(cells, Coded) and (cells.ndim > 1 or cells.dtype.kind == "M"):
+        return False
+    if is_missing(cells).any():
+        return False
+    if labels.dtype.kind in "biuf" and not isinstance(cells, Coded):
+        return bool(np.all(abs(cells * 1.0 - labels) <= FLOAT32_ROUNDING * abs(labels * 1.0)))
+    mine, theirs = as_coded(name, cells), Coded.of(labels)
+    keys = (each.spread(np.array(each.keys(), object), None) for each in (mine, theirs))
+    return np.array_equal(*keys)

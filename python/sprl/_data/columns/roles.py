@@ -1,0 +1,77 @@
+"""Which column of a table plays which part in a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sprl._base.types import Flags, Floats, Positions
+from sprl._data.columns.cells import as_coded
+from sprl._data.columns.number_text import read_numbers
+from sprl._data.columns.table import Table, check_column
+
+
+@dataclass(frozen=True)
+class Roles:
+    label: str
+    verified: str | None
+    groups: tuple[str, ...]
+    weight: str | None
+    features: tuple[str, ...]
+    named: bool  # whether the user listed the features
+
+    @classmethod
+    def read(cls, names: Sequence[str], **given: Any) -> Roles:
+        """`given` has the arguments label, verified, features, ignore, groups and sample_weight."""
+        found = {role: _read_names(role, value, names) for role, value in given.items()}
+        if len(found["label"]) != 1:
+            raise ValueError(f"label must name one column, not {len(found['label'])}.")
+        if len(found["verified"]) > 1:
+            raise ValueError(f"verified must name one column, not {len(found['verified'])}.")
+        for name in set(found["features"]) & {*found["label"], *found["verified"]}:
+            raise ValueError(f"Column {name!r} holds labels, so it cannot be one of the features.")
+        named = given["features"] is not None
+        unwanted = set(found["ignore"]) if named else set().union(*found.values())
+        features = tuple(n for n in (found["features"] if named else names) if n not in unwanted)
+        if not features:
+            raise ValueError("The table has no column left to serve as a feature.")
+        verified, weight = (next(iter(found[role]), None) for role in ("verified", "sample_weight"))
+        return cls(found["label"][0], verified, found["groups"], weight, features, named)
+
+    def read_groups(self, table: Table) -> Positions | None:
+        """One id a row, from 0. A row that lacks a value is a group of its own."""
+        if not self.groups:
+            return None
+        ids, alone = np.zeros(table.n_rows, np.intp), np.zeros(table.n_rows, bool)
+        for name in self.groups:
+            cells = as_coded(name, table.cells(name))
+            merged, _ = pd.factorize(np.array(cells.keys(cells.needs_exact_spelling()), object))
+            ids, _ = pd.factorize(ids * table.n_rows + cells.spread(merged, 0))
+            alone |= cells.codes < 0
+        return pd.factorize(np.where(alone, -1 - np.arange(table.n_rows), ids))[0]
+
+    def read_weights(self, table: Table, unlabelled: Flags) -> Floats | None:
+        """A row with no label, such as an empty one, needs no weight."""
+        if self.weight is None:
+            return None
+        weights, words, _ = read_numbers(self.weight, table.cells(self.weight))
+        if words:
+            raise ValueError(f"sample_weight's column {self.weight!r} holds {words[0]!r}.")
+        return np.where(unlabelled, 0.0, weights)
+
+
+def _read_names(role: str, value: Any, names: Sequence[str]) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    one = str(value) in names if isinstance(value, tuple) else isinstance(value, str)
+    listed = list(value) if isinstance(value, Iterable) and not one else [value]
+    if len(listed) > len(names) and not any(str(name) in names for name in listed):
+        raise TypeError(f"{role} takes column names, not values. Add those to the table first.")
+    found, known = tuple(dict.fromkeys(map(str, listed))), set(names)
+    for name in found:
+        check_column(name, known, f"{role} names")
+    return found

@@ -1,0 +1,121 @@
+"""The entry point for a raw table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from sprl._base.scalars import check_choice
+from sprl._base.types import Task
+from sprl._data.features import is_dask
+from sprl._data.frames import Origin
+from sprl._data.labels import check_minus_one
+from sprl._data.options import Options
+from sprl._data.problem import read_problem
+from sprl._data.targets import choose_classes
+from sprl._fit import solve
+from sprl._results.model import Model
+
+_NOT_FOR_TABLES = {
+    "clean_idx": "name the column of true labels in verified",
+    "original_y": "the label column holds the labels as they were before verification",
+    "anchor": "its coefficients would not be those of the encoded columns",
+}
+
+
+def fit_table(
+    table: Any,
+    label: str | Sequence[str],
+    *,
+    verified: str | None = None,
+    features: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    groups: str | Sequence[str] | None = None,
+    embed: str | os.PathLike[str] | Callable[[list[str]], Any] | None = None,
+    learner: Literal["auto", "linear", "trees"] = "auto",
+    task: Task | None = None,
+    **options: Any,
+) -> Model:
+    """Learn from a raw table whose labels may be wrong, and find the wrong ones.
+
+    Columns may hold numbers, booleans, categories, dates, text or vectors, with missing values.
+    Ids and constants are left out, and the model's repr says how each column was read. The table
+    is never modified.
+
+    Args:
+        table: A pandas, Polars, Arrow or Dask frame.
+        label: The column of labels that may be wrong: classes or numbers. Some may be missing.
+        verified: A column with the true label on a random sample of rows, and empty elsewhere.
+            About 100 rows are enough. `label` keeps the old labels on those rows.
+        features: The columns to learn from. By default, all that have no other part.
+        ignore: Columns not to learn from, such as any that would be unknown for a new row.
+        groups: A column of ids, such as a customer's. Rows that share one are held out together.
+        embed: A sentence model's name or folder, or a function from a list of texts to their
+            vectors, which are added for each column of free text. Without it nothing is downloaded.
+        learner: "linear", "trees", or "auto", which lets held-out evidence choose.
+        task: "regression" or "classification". By default it follows from the labels.
+        **options: Those of `sprl.fit`. `sample_weight` may be a column's name.
+
+    Returns:
+        A `sprl.Model`. Its `predict` takes raw rows and finds their columns by name, and its
+        `issues()` lists the labels that look wrong.
+
+    Example:
+        >>> table = pd.read_csv("tickets.csv")
+        >>> model = sprl.fit_table(table, "team", verified="checked_team")
+        >>> model.issues(10)
+        >>> model.predict(pd.read_csv("new_tickets.csv"))
+    """
+    # These need the table extra, which `import sprl` must not load.
+    from sprl._data.columns.embedding import read_embedder
+    from sprl._data.columns.encoder import TableEncoder
+    from sprl._data.columns.label import LabelReader
+    from sprl._data.columns.mistakes import check_no_copy, check_verified
+    from sprl._data.columns.roles import Roles
+    from sprl._data.columns.table import Table
+    from sprl._results.table import TablePredictor
+
+    check_choice("learner", learner, ("auto", "linear", "trees"))
+    for name in _NOT_FOR_TABLES.keys() & options.keys():
+        raise TypeError(f"fit_table does not take {name}: {_NOT_FOR_TABLES[name]}.")
+    early = Options.read(task=task, loss=options.get("loss"), progress=options.get("progress"))
+    weight = options.pop("sample_weight") if isinstance(options.get("sample_weight"), str) else None
+    parts = {"label": label, "verified": verified, "features": features, "ignore": ignore}
+    parts |= {"groups": groups, "sample_weight": weight}
+    embedder = read_embedder(embed)
+    if is_dask(table):
+        from sprl._dask_table import fit_dask_table
+
+        return fit_dask_table(table, parts, embedder, learner, {**options, "task": early.task})
+
+    origin, table = Origin.of(table, None), Table(table)
+    roles = Roles.read(table.names, **parts)
+    answers = LabelReader.fit(table, roles, early.task).read(table)
+    columns = {name: table.cells(name) for name in roles.features}
+    check_verified(table, answers, roles)
+    check_no_copy(columns, answers, roles.label)
+    origin.check_order("sample_weight", options.get("sample_weight"), "table.index")
+    if weight is not None:
+        options["sample_weight"] = roles.read_weights(table, answers.y.missing)
+    check_minus_one(answers.y, answers.verified.nonzero()[0], early.task)
+    classes = choose_classes(answers.y, early.task)
+    options["task"] = "regression" if classes is None else "classification"
+    if answers.verified.any():
+        options["original_y"] = answers.original(classes)
+    group_ids = roles.read_groups(table)  # noqa: F841
+    encoder, views = TableEncoder.fit(
+        columns,
+        labelled=~answers.y.missing,
+        named=roles.named,
+        embedder=embedder,
+        progress=early.progress,
+    )
+
+    # The one call of the method. It is to take `views`, `group_ids` and `learner` as well.
+    problem = read_problem(views.linear, answers.y, answers.verified, **options)
+    model = solve(replace(problem, origin=origin))
+
+    model._predictor = TablePredictor(encoder, model._predictor)
+    return model
