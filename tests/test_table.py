@@ -305,6 +305,7 @@ def repeated(*values):
         (repeated("2020_01", "2020_02"), "categories"),
         (repeated("strongly agree", "do not agree"), "categories"),
         (repeated("same", " Same"), "constant"),
+        (repeated("caf\u00e9", "cafe\u0301"), "constant"),
         (repeated(1.0, None), "booleans"),
         (pd.Categorical(repeated(10, 20, 35)), "categories"),
         (pd.to_timedelta(repeated(1, 2, None), "h"), "numbers"),
@@ -337,6 +338,7 @@ def test_whole_numbers_named_as_ids_are_categories_if_they_repeat():
         (["1,234", "999", "12,000"], [1234, 999, 12000]),
         (["1.234,5", "2.000", "0,25"], [1234.5, 2000, 0.25]),
         (["1 234,5", "\u22123", "12 %"], [1234.5, -3, 12]),
+        (["\uff11\uff12\uff0e\uff15", "7.5-"], [12.5, -7.5]),
         (["(40)", "€5", "1e3", "NA"], [-40, 5, 1000, np.nan]),
     ],
 )

@@ -141,4 +141,4 @@ def is_missing(cells: Cells) -> Flags:
     if isinstance(cells, Coded):
         return cells.codes < 0
     missing = np.isnan(cells)
-    return missing if missing.ndim == 1 else missing.all(axis=1)
+    return missing if missing.ndim == 1 else np.asarray(missing.all(axis=1))

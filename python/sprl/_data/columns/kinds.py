@@ -53,10 +53,10 @@ class Context:
 
 
 def fit_column(name: str, cells: Cells, context: Context) -> Outcome:
-    n_present = len(cells) - np.count_nonzero(is_missing(cells))
+    n_present = len(cells) - int(np.count_nonzero(is_missing(cells)))
     if n_present == 0:
         return "empty"
-    has_missing = bool(n_present < context.n_filled)
+    has_missing = n_present < context.n_filled
     if not isinstance(cells, Coded):
         if cells.ndim == 2:
             return _fit_vectors(name, cells, has_missing)

@@ -85,11 +85,11 @@ class LabelReader:
             for cells in (as_coded(name, cells) for name, cells in columns)
         )
         classes = labels.read_column(self.roles.label, np.fromiter(self.classes.values(), object))
-        y, given = (
+        y, old = (
             Column(classes.present[codes[codes >= 0]], codes < 0, categorical=True)
             for codes in (np.where(true >= 0, true, given), given)
         )
-        return Answers(y, given, true >= 0)
+        return Answers(y, old, true >= 0)
 
 
 def _columns(table: Table, roles: Roles) -> list[tuple[str, Cells]]:

@@ -66,6 +66,8 @@ def _equal(name: str, cells: Cells, rows: Positions, labels: Array) -> bool:
         return False
     if labels.dtype.kind in "biuf" and not isinstance(cells, Coded):
         return bool(np.all(abs(cells * 1.0 - labels) <= FLOAT32_ROUNDING * abs(labels * 1.0)))
-    mine, theirs = as_coded(name, cells), Coded.of(labels)
-    keys = (each.spread(np.array(each.keys(), object), None) for each in (mine, theirs))
-    return np.array_equal(*keys)
+    mine, theirs = (
+        each.spread(np.array(each.keys(), object), None)
+        for each in (as_coded(name, cells), Coded.of(labels))
+    )
+    return np.array_equal(mine, theirs)

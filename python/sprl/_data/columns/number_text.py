@@ -10,7 +10,7 @@ import numpy as np
 
 from sprl._base.types import Floats
 from sprl._data.columns.cells import Cells, Coded, is_missing
-from sprl._data.columns.spelling import PERHAPS_MISSING
+from sprl._data.columns.spelling import PERHAPS_MISSING, fold
 
 ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -19,6 +19,7 @@ _DECORATION = re.compile(r"\s*[$€£¥₹%]\s*|(?<=\d)[\s'\u2019](?=\d{3}(?!\d)
 _WITH_POINT = re.compile(
     r"[+-]?(?:(?=\.?\d)(?:[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3}|\d*)(?:\.\d*)?(?:e[+-]?\d+)?|inf|infinity)"
 )
+_LOSS = re.compile(r"\((.+)\)|(.+)-")  # Accounts write -40 as (40) or 40-.
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
@@ -47,7 +48,8 @@ def read_numbers(name: str, cells: Cells, decimal_mark: str | None = None) -> Re
         with suppress(ValueError):
             return Reading(cells.spread(np.array(texts, np.float64), np.nan), [], decimal_mark)
 
-    by_point, by_comma = np.array([_readings(text) for text in texts]).reshape(-1, 2).T
+    both = np.array([_readings(text) for text in texts]).reshape(-1, 2)
+    by_point, by_comma = both[:, 0], both[:, 1]
     decimal_mark = decimal_mark or _find_decimal_mark(name, texts, by_point, by_comma)
     first, second = (by_comma, by_point) if decimal_mark == "," else (by_point, by_comma)
     values = np.where(np.isnan(first), second, first)
@@ -58,15 +60,15 @@ def read_numbers(name: str, cells: Cells, decimal_mark: str | None = None) -> Re
 
 def _readings(text: str) -> tuple[float, float]:
     """The number if the decimal mark is a point, and if it is a comma. NaN where it cannot be."""
-    text = text.lower()
+    text = fold(text)
     if text in ANSWERS:
         return ANSWERS[text], ANSWERS[text]
     if clock := _CLOCK.fullmatch(text):
         seconds = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3] or 0)
         return seconds, seconds
     text = _DECORATION.sub("", text).replace("\u2212", "-")
-    if text.startswith("(") and text.endswith(")"):  # Accounts write a loss so.
-        text = f"-{text[1:-1]}"
+    if loss := _LOSS.fullmatch(text):
+        text = f"-{loss[1] or loss[2]}"
     return _read_with_point(text), _read_with_point(text.translate(_SWAP_MARKS))
 
 

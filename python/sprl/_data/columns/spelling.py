@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 # Every set is in lower case. These say "missing" wherever they stand.
 MISSING = frozenset({"", "nan", "nat", "null", "n/a", "#n/a", "<na>"})
@@ -13,8 +14,13 @@ TRUTHS = {"true": "1", "false": "0"}
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:\.0*)?")
 
 
+def fold(text: str) -> str:
+    """In lower case, and with one form of each character: Unicode has several for an accent."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def key(text: str) -> str:
     """Equal for texts that differ only by case, spaces, or the form of a whole number."""
-    text = " ".join(text.split()).casefold()
+    text = " ".join(fold(text).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + whole[2] if whole else TRUTHS.get(text, text)

@@ -13,6 +13,7 @@ from sprl._base.extras import needs_extra
 from sprl._base.types import Floats
 from sprl._data.columns.blocks import Block
 from sprl._data.columns.cells import Cells, Coded, as_coded
+from sprl._data.columns.spelling import fold
 
 MOST_TERMS = 2**18  # The commonest are kept. This bounds the size of the model, not of the table.
 
@@ -31,7 +32,12 @@ def _vectorizer(**options: Any) -> Any:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
     return TfidfVectorizer(
-        token_pattern=_TOKEN, ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32, **options
+        preprocessor=fold,
+        token_pattern=_TOKEN,
+        ngram_range=(1, 2),
+        sublinear_tf=True,
+        dtype=np.float32,
+        **options,
     )
 
 

@@ -18,7 +18,7 @@ _VECTOR = re.compile(r"\[\s*-?\d[\d\s,.eE+-]*\]")
 
 def resembles_vectors(cells: Coded) -> bool:
     """Ranges such as "[0-10]" and "[1, 5]" are categories, which repeat."""
-    mostly_distinct = 2 * len(cells.texts) > np.count_nonzero(cells.codes >= 0)
+    mostly_distinct = 2 * len(cells.texts) > int(cells.counts().sum())
     return mostly_distinct and all(map(_VECTOR.fullmatch, cells.probe()))
 
 
