@@ -418,7 +418,7 @@ def test_embed_takes_a_function(tmp_path, capsys):
 
 
 def test_embed_takes_a_sentence_models_folder(tmp_path):
-    library = pytest.importorskip("sentence_transformers")
+    library = pytest.importorskip("sentence_transformers", "6")
     from sentence_transformers.sentence_transformer.modules import BoW
 
     words = BoW(vocab=["word1", "word2"])
@@ -470,3 +470,13 @@ def test_only_a_sample_of_a_dask_frame_is_gathered(monkeypatch):
     assert max(sizes) <= 150
     assert model.classes.tolist() == [0, 1, 2]
     assert np.mean(model.predict(table) == table["label"]) > 0.95
+
+
+def test_a_dask_model_with_an_embed_function_pickles_whole():
+    dd = pytest.importorskip("dask.dataframe")
+    reviews = make_reviews()
+    model = fit(dd.from_pandas(reviews, npartitions=2), verified=None, embed=length_and_vowels)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert type(loaded) is sprl.Model
+    assert_array_equal(loaded.issue_probability, model.issue_probability.compute())
+    assert_array_equal(loaded.predict(reviews), model.predict(reviews))

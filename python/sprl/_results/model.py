@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -182,7 +183,7 @@ class Model:
         try:
             return {"file": file.to_bytes(stored)}
         except NeedsCodeError:
-            return stored
+            return vars(self) | stored
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(from_bytes(state["file"])) if "file" in state else state)
@@ -191,6 +192,8 @@ class Model:
         state = self.__getstate__()
         if "file" in state:
             return from_bytes, (state["file"],)
+        if is_dask(self.selected):  # A pickle must outlive the cluster, so it holds a plain model.
+            return partial(Model, **self._stored()), ()
         return super().__reduce_ex__(protocol)
 
 
