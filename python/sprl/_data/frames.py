@@ -38,6 +38,20 @@ def wrap(data: Any) -> Any:
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
+def check_names(
+    found: tuple[Any, ...] | None, names: tuple[Any, ...] | None, owner: str = "fit"
+) -> None:
+    # As text, which is how a model file holds names such as timestamps.
+    found, names = (tuple(map(str, each or ())) for each in (found, names))
+    if names and found and found != names:
+        lacking, unknown = sorted(set(names) - set(found)), sorted(set(found) - set(names))
+        problems = [f"it lacks {lacking[:5]}"] * bool(lacking)
+        problems += [f"{unknown[:5]} are new"] * bool(unknown)
+        reason = ", and ".join(problems) or "they are in another order"
+        advice = "X[list(model.feature_names)]" if owner == "fit" else "an array to go by position"
+        raise ValueError(f"X's columns are not those of the {owner}: {reason}. Pass {advice}.")
+
+
 @dataclass(frozen=True)
 class Origin:
     """The kind of table that the training rows came in, and their pandas index."""

@@ -9,7 +9,7 @@ import numpy as np
 from torch import nn
 
 from sprl._base.types import Floats
-from sprl._learners.linear.predictor import check_names
+from sprl._data.frames import check_names
 from sprl._results.model import Model
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import as_scores, evaluate

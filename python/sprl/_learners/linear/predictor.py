@@ -10,6 +10,7 @@ import numpy as np
 from sprl._base import core
 from sprl._base.types import Floats
 from sprl._data.features import read_features
+from sprl._data.frames import check_names
 from sprl._data.options import default_threads
 
 
@@ -28,20 +29,6 @@ def softmax(scores: Floats) -> Floats:
     np.exp(shares, out=shares)
     shares /= shares.sum(axis=0)
     return shares.T
-
-
-def check_names(
-    found: tuple[Any, ...] | None, names: tuple[Any, ...] | None, owner: str = "fit"
-) -> None:
-    # As text, which is how a model file holds names such as timestamps.
-    found, names = (tuple(map(str, each or ())) for each in (found, names))
-    if names and found and found != names:
-        lacking, unknown = sorted(set(names) - set(found)), sorted(set(found) - set(names))
-        problems = [f"it lacks {lacking[:5]}"] * bool(lacking)
-        problems += [f"{unknown[:5]} are new"] * bool(unknown)
-        reason = ", and ".join(problems) or "they are in another order"
-        advice = "X[list(model.feature_names)]" if owner == "fit" else "an array to go by position"
-        raise ValueError(f"X's columns are not those of the {owner}: {reason}. Pass {advice}.")
 
 
 @dataclass(frozen=True, eq=False)
