@@ -12,6 +12,12 @@ QUIET_SECONDS = 2.0
 Tick = Callable[[], object]
 
 
+def _is_watched() -> bool:
+    # sys.stderr may be None, or any object that can write, such as an adapter to a log.
+    in_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    return in_terminal or "ipykernel" in sys.modules
+
+
 @contextmanager
 def progress_bar(
     progress: bool | None, total: int | None = None, unit: str = "pass"
@@ -20,8 +26,7 @@ def progress_bar(
 
     With `progress=None`, the bar appears only in a terminal or notebook, once the work proves long.
     """
-    watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-    if not (progress or (progress is None and watched)):
+    if not (_is_watched() if progress is None else progress):
         yield lambda: None
         return
 

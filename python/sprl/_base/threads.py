@@ -1,7 +1,9 @@
 """Keeps NumPy's BLAS on one thread while a fit calibrates.
 
 After any threaded call, BLAS threads spin for about 0.1 s, on the cores that the fit's own threads
-need. The setting is global, so concurrent fits share one limit, which the last of them lifts.
+need. Only the thread that set a limit can lift it: some libraries keep a limit for each thread, and
+for the others threadpoolctl ignores every thread but the first. So one fit at a time holds the
+limit, and fits that overlap with it leave the setting alone.
 """
 
 from __future__ import annotations
@@ -12,9 +14,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
+_limiting = threading.Lock()
 
 
 @cache
@@ -26,15 +26,8 @@ def _blas() -> Any:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    global _holders
-    with _lock:
-        if _holders == 0:
-            _limit.enter_context(_blas().limit(limits=1))
-        _holders += 1
-    try:
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_blas().limit(limits=1))
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.close()
