@@ -13,9 +13,19 @@ from sprl._base.types import Array, Positions
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
+def _is_narwhals(data: Any) -> bool:
+    nw = sys.modules.get("narwhals")
+    return nw is not None and isinstance(data, (nw.DataFrame, nw.LazyFrame, nw.Series))
+
+
+def _native(data: Any) -> Any:
+    """What a narwhals frame or series holds. Anything else comes back as it is."""
+    return data.to_native() if _is_narwhals(data) else data
+
+
 def library_of(data: Any) -> str | None:
     """The frame library that `data`'s class comes from, or inherits from."""
-    modules = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    modules = (kind.__module__.partition(".")[0] for kind in type(_native(data)).__mro__)
     return next((module for module in modules if module in _LIBRARIES), None)
 
 
@@ -26,10 +36,17 @@ def is_pandas(data: Any, *kinds: str) -> bool:
 
 def wrap(data: Any) -> Any:
     """`data` as a narwhals frame or series, or None if it is neither."""
-    if library_of(data) is None:
+    library = library_of(data)
+    if library is None and not _is_narwhals(data):
         return None
     import narwhals as nw
 
+    data = _native(data)
+    if library == "pyarrow":
+        import pyarrow as pa
+
+        if isinstance(data, pa.RecordBatch):  # narwhals reads only tables
+            data = pa.Table.from_batches([data])
     if is_pandas(data, "Index", "Categorical") or hasattr(data, "_from_sequence"):
         data = sys.modules["pandas"].Series(data)
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
@@ -61,13 +78,14 @@ class Origin:
 
     @classmethod
     def of(cls, X: Any, y: Any) -> Origin:
-        indexed = [data for data in (X, y) if is_pandas(data, "DataFrame", "Series")]
+        indexed = [data for data in map(_native, (X, y)) if is_pandas(data, "DataFrame", "Series")]
         if indexed:
             return cls("pandas", indexed[0].index)
         return cls(library_of(X) or library_of(y))
 
     def check_order(self, name: str, data: Any, order: str = "X.index") -> None:
         """Refuse a series that pandas would align differently than its positions do."""
+        data = _native(data)
         if self.index is None or not is_pandas(data, "DataFrame", "Series"):
             return
         index = data.index
