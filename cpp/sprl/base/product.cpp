@@ -6,8 +6,10 @@ namespace sprl {
 namespace {
 
 namespace simd = Eigen::internal;
-using Packet = simd::packet_traits<double>::type;
-constexpr Index kLanes = simd::packet_traits<double>::size;
+// Widths are multiples of 4, so a wider register, such as AVX-512's, would overrun a row.
+using Packet = simd::find_best_packet<double, 4>::type;
+constexpr Index kLanes = simd::unpacket_traits<Packet>::size;
+static_assert(4 % kLanes == 0, "a row must be a whole number of registers");
 constexpr Index kDepthBlock = 96;  // keeps a strip of B in the first-level cache
 
 struct Strip {
