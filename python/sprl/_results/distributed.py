@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 from operator import attrgetter
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sprl._learners.linear.dask.cluster import add, compute, later, merged, stacked
+from sprl._learners.linear.dask.cluster import add, compute, futures_in, later, merged, stacked
 from sprl._results.audit import Audit, Tally
 from sprl._results.model import Model
 
@@ -21,27 +22,64 @@ class DistributedResult(Model):
 
     @classmethod
     def of(cls, model: Model, audits: list[Any]) -> DistributedResult:
-        result = cls(**{**vars(model), "_verdict": lambda: compute(later(_join, *audits))[0]})
+        result = cls(**{**vars(model), "_verdict": lambda: _gather(audits)})
         result._audits = audits
         return result
 
+    def _live_audits(self) -> list[Any]:
+        _check_connected(self._audits)
+        return self._audits
+
     @property
     def issue_probability(self) -> Any:
-        blocks = [later(attrgetter("probability"), audit) for audit in self._audits]
+        blocks = [later(attrgetter("probability"), audit) for audit in self._live_audits()]
         return stacked(blocks, self.selected.chunks[0], np.empty(0))  # type: ignore[attr-defined]
 
     def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
         best = partial(_best, choose=choose, n=n)
-        return compute(merged(best, [later(choose, audit, n=n) for audit in self._audits]))[0]
+        return compute(merged(best, [later(choose, audit, n=n) for audit in self._live_audits()]))[
+            0
+        ]
 
     @cached_property
     def _counts(self) -> Tally:
         return Tally(
-            *compute(merged(add, [later(Audit.tally, audit) for audit in self._audits]))[0]
+            *compute(merged(add, [later(Audit.tally, audit) for audit in self._live_audits()]))[0]
         )
 
     def _tally(self) -> Tally:
         return self._counts
+
+    def _facts(self) -> list[tuple[str, str]]:
+        if "_counts" in vars(self) or _is_connected(self._audits):
+            return super()._facts()
+        return [("rows", f"{len(self.selected):,}, on a Dask cluster whose client has closed")]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        _check_connected(self._audits)
+        super().save(path)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        _check_connected(self._audits)
+        return super().__reduce_ex__(protocol)
+
+
+def _is_connected(audits: list[Any]) -> bool:
+    return all(future.client.status == "running" for future in futures_in(audits))
+
+
+def _check_connected(audits: list[Any]) -> None:
+    if not _is_connected(audits):
+        raise RuntimeError(
+            "This model's values for each row were on a Dask cluster, whose client has closed. It "
+            "still predicts, and has its coef and intercept. To keep all of it, call "
+            "model.save(path) before the client closes, and sprl.load(path) afterwards."
+        )
+
+
+def _gather(audits: list[Any]) -> Audit:
+    _check_connected(audits)
+    return compute(later(_join, *audits))[0]
 
 
 def _join(*audits: Audit) -> Audit:

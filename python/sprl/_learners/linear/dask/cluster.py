@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -37,14 +38,24 @@ def compute(*values: Any) -> tuple[Any, ...]:
     return dask.compute(*values, optimize_graph=False)
 
 
+def futures_in(values: Sequence[Any]) -> list[Any]:
+    """The results on a cluster that lazy `values` depend on: none under a local scheduler."""
+    distributed = sys.modules.get("distributed")
+    return distributed.futures_of(values) if distributed else []
+
+
 def add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(sum, zip(*terms, strict=True)))
 
 
-def blocks_of(collection: Any) -> list[Any]:
-    """An array, frame or series as one lazy value for each range of rows."""
+def blocks_of(collection: Any, *, alone: bool = True) -> list[Any]:
+    """An array, frame or series as one lazy value for each range of rows.
+
+    A frame is optimised only if it is used `alone`. The optimiser would give each selection of
+    columns its own copy of a merge or shuffle, and those copies order the rows differently.
+    """
     if not isinstance(collection, da.Array):
-        return list(collection.to_delayed())
+        return list(collection.to_delayed(optimize_graph=alone))
     grid = collection.to_delayed()
     if grid.ndim == 1 or grid.shape[1:] == (1,):
         return list(grid.ravel())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 
 from sprl._base.types import Array, Positions, Task
@@ -22,6 +23,7 @@ from sprl._data.targets import (
 )
 from sprl._learners.linear.dask.block import Block
 from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged
+from sprl._learners.linear.dask.row_order import check_same_order, index_digest
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,13 @@ def read_shards(
     given = {"y": required(y), "original_y": original_y}
     given["sample_weight"] = None if uniform else sample_weight
     given["clean_idx"] = clean_idx if is_dask(clean_idx) else None
-    pieces = {name: _pieces(name, data) for name, data in given.items() if data is not None}
-    # Persisting everything at once lets X and y share the work of loading them.
-    tables, pieces = dask.persist([later(_read_table, block) for block in blocks_of(X)], pieces)
+    given = {name: data for name, data in given.items() if data is not None}
+    tables, pieces = _load(X, given, clean_idx)
     shapes, sizes, distinct, clean_pieces = compute(
         [later(_describe, table) for table in tables],
         {name: [later(_length, piece) for piece in each] for name, each in pieces.items()},
         merged(_distinct, pieces["y"]),
-        [later(_flagged, piece) for piece in pieces.pop("clean_idx", [])],
+        [later(_flagged, piece) for piece in pieces.get("clean_idx", [])],
     )
     lengths = [shape[0] for shape in shapes]
     n_rows, (_, n_features, _, sparse, names) = (
@@ -64,6 +65,8 @@ def read_shards(
         starts = np.cumsum([0, *sizes["clean_idx"]])
         if all(is_mask for is_mask, _ in clean_pieces):
             rows.check_length("clean_idx, a mask,", starts[-1], n_rows)
+        else:
+            del pieces["clean_idx"]
         clean_idx = np.concatenate(
             [
                 found + start * is_mask
@@ -94,7 +97,7 @@ def read_shards(
                 else later(Column.take, self=originals, rows=inside)
             )
             weights = sample_weight if uniform else columns.get("sample_weight")
-            lazy = table, columns["y"], weights, original
+            lazy = table, columns["y"], weights, original, columns.get("clean_idx")
             blocks.append(
                 later(_build, *lazy, clean_rows=clean_rows[inside] - first, classes=classes)
             )
@@ -111,10 +114,28 @@ def read_shards(
     )
 
 
-def _pieces(name: str, data: Any) -> list[Any]:
-    if not is_dask(data):
-        return [dask.delayed(_Opaque(labels.read_column(name, data)), pure=False).column]
-    return [later(_read_piece, block, name=name) for block in blocks_of(data)]
+def _load(X: Any, given: dict[str, Any], clean_idx: Any) -> tuple[list[Any], dict[str, list[Any]]]:
+    """X's blocks and the pieces of each column, persisted, once their indexes are seen to agree."""
+    lazy = {name: blocks_of(data, alone=False) for name, data in given.items() if is_dask(data)}
+    blocks = blocks_of(X, alone=not lazy)
+    pieces = {
+        name: [later(_read_piece, block, name=name) for block in lazy[name]]
+        if name in lazy
+        else [dask.delayed(_Opaque(labels.read_column(name, data)), pure=False).column]
+        for name, data in given.items()
+    }
+    indexed = {} if isinstance(X, da.Array) else {"X": blocks, **lazy}
+    digests = {name: [later(index_digest, each) for each in indexed[name]] for name in indexed}
+    # Persisting everything at once lets X and y share the work of loading them.
+    tables, pieces, digests = dask.persist(
+        [later(_read_table, block) for block in blocks], pieces, digests
+    )
+    if indexed:
+        (digests,) = compute(digests)
+        for name, data in {**given, "clean_idx": clean_idx}.items():
+            column = digests[name] if name in lazy else [index_digest(data)]
+            check_same_order(name, column, digests["X"])
+    return tables, pieces
 
 
 class _Opaque:
@@ -184,9 +205,12 @@ def _build(
     y: Column,
     sample_weight: Column | float | None,
     original_y: Column | None,
+    clean_mask: Column | None,
     clean_rows: Positions,
     classes: Array | None,
 ) -> Block:
+    if clean_mask is not None:  # A lost block of a shuffled frame comes back in another order.
+        clean_rows = np.flatnonzero(clean_mask.present)
     data, origin, shape = table
     labels.check_finite("y", y)
     targets = build_targets(y, clean_rows, classes, sample_weight, original_y)

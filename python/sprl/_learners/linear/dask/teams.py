@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -11,7 +10,7 @@ from typing import Any
 
 from dask.sizeof import sizeof
 
-from sprl._learners.linear.dask.cluster import add, compute, few, later
+from sprl._learners.linear.dask.cluster import add, compute, few, futures_in, later
 
 MEMORY_SHARE = 0.25  # of a worker's, for running tasks: their blocks cannot be spilled to disk
 MOST_SPENT = 32  # results that wait to be freed, unless they are large
@@ -25,12 +24,13 @@ class Teams:
     """
 
     def __init__(self, blocks: Sequence[Any]) -> None:
-        distributed = sys.modules.get("distributed")
-        futures = distributed.futures_of(blocks) if distributed else []
+        futures = futures_in(blocks)
         self.client = futures[0].client if futures else None
         self.groups = [[block] for block in blocks]
-        if distributed and futures:
-            distributed.wait(futures)
+        if futures:
+            from distributed import wait
+
+            wait(futures)
             self.groups = _by_worker(blocks, futures, self.client)
         self.spent: list[Any] = []
 
