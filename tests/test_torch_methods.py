@@ -15,9 +15,9 @@ from torch import nn
 from sprl._data.frames import Origin
 from sprl._data.targets import read_targets
 from sprl.torch import methods
+from sprl.torch._copies import move_towards, sibling
 from sprl.torch._inputs import Inputs
-from sprl.torch._networks import move_towards, sibling
-from sprl.torch._steps import mixed
+from sprl.torch._mixup import mixed
 from sprl.torch._survey import survey
 from sprl.torch._training import Run
 from sprl.torch.methods._cdr import keep_critical
@@ -171,7 +171,7 @@ def test_mixup_blends_inputs_and_labels_alike():
 
 def test_a_sibling_differs_in_its_last_layer_and_an_average_lies_between():
     network = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 2), nn.Identity())
-    twin = sibling(network)
+    twin = sibling(network, torch.ones(2, 3))
     assert torch.equal(twin[0].weight, network[0].weight)
     gap = (twin[1].weight - network[1].weight).detach()
     assert gap.all()

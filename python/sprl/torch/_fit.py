@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
 from sprl._base.progress import progress_bar
 from sprl._base.scalars import check_choice, check_count, check_flag
 from sprl._data.frames import Origin
-from sprl._data.targets import read_targets
-from sprl.torch._inputs import Inputs, on_host
+from sprl._data.targets import Targets, read_targets
+from sprl.torch._batches import on_host
+from sprl.torch._copies import sibling
+from sprl.torch._inputs import Inputs
+from sprl.torch._items import Collate, Items
 from sprl.torch._model import NetworkModel, NetworkPredictor
-from sprl.torch._networks import class_logits, sibling, trainable
-from sprl.torch._optimizers import MakeOptimizer, optimizer_for
+from sprl.torch._networks import logits, trainable
+from sprl.torch._optimizers import MakeOptimizer, MakeScheduler, optimizer_for
 from sprl.torch._training import EVALUATION_BATCHES, Augment, Run
 from sprl.torch.methods import METHODS, Method
 
@@ -35,12 +37,15 @@ def fit(
     y: Any = None,
     clean_idx: Any = None,
     *,
+    original_y: Any = None,
     method: str | Method = "sprl",
     epochs: int = 50,
     batch_size: int = 64,
     optimizer: Optimizer | MakeOptimizer | None = None,
-    scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+    scheduler: MakeScheduler | None = None,
     augment: Augment | None = None,
+    collate_fn: Collate | None = None,
+    num_workers: int = 0,
     second_module: nn.Module | None = None,
     device: str | torch.device | None = None,
     seed: int = 0,
@@ -50,9 +55,12 @@ def fit(
 
     Args:
         module: Maps a batch to logits, one for each sorted class. With two classes, one will do.
-        X: An array, tensor, data frame or sparse matrix; or a Dataset of x or of (x, label).
-        y: The labels, NaN or None where missing. Left out, they are read from the Dataset.
+            It may return them as a tensor, as `.logits` or under the key "logits".
+        X: An array, tensor, data frame or sparse matrix; a tuple or dict of those, which become
+            the module's arguments; or a map-style dataset of x, of (x, label) or of dicts.
+        y: The labels, NaN or None where missing. Left out, they are read from X.
         clean_idx: The clean rows' positions, or a boolean mask.
+        original_y: The labels before verification, for all rows or for the clean ones.
         method: A name, or an object from `sprl.torch.methods`.
         epochs: Passes over the rows. Estimating the noise takes up to 30% more, on copies.
         batch_size: Rows a step. At least 2.
@@ -60,6 +68,8 @@ def fit(
             settings are copied. The default is Adam.
         scheduler: A function from an optimiser to a scheduler, which steps after each epoch.
         augment: Maps a batch of inputs, on the device, to a randomly changed one.
+        collate_fn: Turns a list of a dataset's items into a batch, in the fit and in predictions.
+        num_workers: The processes that read and collate a dataset's items, as in a DataLoader.
         second_module: For methods with two networks. The default is `module` with a new last layer.
         device: Where to train. The default is where `module` is.
         seed: Fixes the batches, and whatever draws from PyTorch's generator during the fit.
@@ -70,24 +80,28 @@ def fit(
     method = replace(method)  # a method keeps the state of its run
     epochs, batch_size = check_count("epochs", epochs, 1), check_count("batch_size", batch_size, 2)
     seed = check_count("seed", seed, 0, 2**63)
+    num_workers = check_count("num_workers", num_workers, 0)
     if progress is not None:
         check_flag("progress", progress)
-    for name, function in {"augment": augment, "scheduler": scheduler}.items():
+    functions = {"augment": augment, "scheduler": scheduler, "collate_fn": collate_fn}
+    for name, function in functions.items():
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}.")
     networks = [_copied("module", module, device)]
     device = next(networks[0].parameters()).device
 
     with _seeded(seed, device), torch.enable_grad():
-        inputs, origin = Inputs(X, networks[0]), Origin.of(X, y)
-        y = inputs.labels() if y is None else on_host(y)
-        targets = read_targets(y, on_host(clean_idx), len(inputs), origin, "classification")
-        if (n_labelled := int((~targets.missing).sum())) < LEAST_ROWS:
-            raise ValueError(f"A fit needs at least {LEAST_ROWS} labelled rows, not {n_labelled}.")
+        inputs, origin = Inputs(X, networks[0], collate_fn, num_workers), Origin.of(X, y)
+        if collate_fn is not None and not isinstance(inputs.source, Items):
+            raise ValueError("collate_fn would go unused: X must be a dataset or a list of items.")
+        targets = _read_targets(inputs, origin, y, clean_idx, original_y)
         _check_output(networks[0], inputs, targets.n_classes)
         if method.n_networks == 2:
-            second = sibling(networks[0]) if second_module is None else second_module
-            networks.append(_copied("second_module", second, device))
+            networks.append(
+                sibling(networks[0], inputs.take(np.arange(2)))
+                if second_module is None
+                else _copied("second_module", second_module, device)
+            )
             _check_output(networks[1], inputs, targets.n_classes)
         make_optimizer = partial(optimizer_for, given=optimizer, original=module)
         rng = np.random.default_rng(seed)
@@ -99,19 +113,36 @@ def fit(
 
     trained = outcome.module.eval()
     trained.zero_grad()
-    params = {"loss": "logistic", "method": method.name, "epochs": epochs, "batch_size": batch_size}
+    params = {"loss": method.loss_name, "method": method.name, "epochs": epochs}
     return NetworkModel(
         classes=targets.classes,
         selected=outcome.selected,
         history=outcome.history,
-        converged=True,
-        params={**params, "seed": seed, **asdict(method)},
+        converged=outcome.converged,
+        params={**params, "batch_size": batch_size, "seed": seed, **asdict(method)},
         transition_matrix=outcome.evidence.noise.transition,
         _predictor=NetworkPredictor(
-            trained, targets.n_classes, EVALUATION_BATCHES * batch_size, inputs.names
+            trained,
+            targets.n_classes,
+            EVALUATION_BATCHES * batch_size,
+            inputs.names,
+            collate_fn,
+            num_workers,
         ),
         _verdict=replace(outcome.evidence.audit, origin=origin),
     )
+
+
+def _read_targets(
+    inputs: Inputs, origin: Origin, y: Any, clean_idx: Any, original_y: Any
+) -> Targets:
+    y = inputs.source.labels() if y is None else on_host(y)
+    targets = read_targets(
+        y, on_host(clean_idx), len(inputs), origin, "classification", original_y=on_host(original_y)
+    )
+    if (n_labelled := int((~targets.missing).sum())) < LEAST_ROWS:
+        raise ValueError(f"A fit needs at least {LEAST_ROWS} labelled rows, not {n_labelled}.")
+    return targets
 
 
 def _copied(name: str, module: nn.Module, device: str | torch.device | None) -> nn.Module:
@@ -124,10 +155,8 @@ def _copied(name: str, module: nn.Module, device: str | torch.device | None) -> 
 
 @torch.no_grad()
 def _check_output(network: nn.Module, inputs: Inputs, n_classes: int) -> None:
-    output = network.eval()(inputs.take(np.arange(2)))
-    if not isinstance(output, Tensor):
-        raise TypeError(f"The module must return a tensor of logits, not {type(output).__name__}.")
-    if class_logits(output).shape != (2, n_classes):
+    output = logits(network.eval(), inputs.take(np.arange(2)))
+    if output.shape != (2, n_classes):
         raise ValueError(
             f"y has {n_classes} classes, so the module must map 2 rows to shape (2, {n_classes}), "
             f"not {tuple(output.shape)}."

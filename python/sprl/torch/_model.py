@@ -12,6 +12,7 @@ from sprl._base.types import Floats
 from sprl._data.frames import check_names
 from sprl._results.model import Model
 from sprl.torch._inputs import Inputs
+from sprl.torch._items import Collate
 from sprl.torch._networks import as_scores, evaluate
 
 
@@ -21,9 +22,11 @@ class NetworkPredictor:
     n_classes: int
     batch_size: int
     names: tuple[Any, ...] | None
+    collate_fn: Collate | None = None
+    num_workers: int = 0
 
     def scores(self, X: Any) -> Floats:
-        inputs = Inputs(X, self.module)
+        inputs = Inputs(X, self.module, self.collate_fn, self.num_workers)
         check_names(inputs.names, self.names)
         if len(inputs) == 0:
             return np.empty((0, 1 if self.n_classes == 2 else self.n_classes))

@@ -1,38 +1,58 @@
-"""Copying, running and averaging the user's module."""
+"""Running the user's module, and reading its output."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sprl._base.types import Floats, Positions
+from sprl.torch._batches import Tensors, call, cloned, parts_of
 from sprl.torch._inputs import Inputs
 
 
-def class_logits(output: Tensor) -> Tensor:
+def class_logits(output: Any) -> Tensor:
     """One column a class. A single output z is the log-odds of the second class: (0, z)."""
-    if output.ndim == 2 and output.shape[1] > 1:
-        return output
-    if output.ndim == 0 or output.shape[1:] not in ((), (1,)):
-        raise ValueError(f"Logits must have shape (rows, classes), not {tuple(output.shape)}.")
-    return nn.functional.pad(output.reshape(-1, 1), (1, 0))
+    z = _logits_in(output)
+    if z.ndim == 2 and z.shape[1] > 1:
+        return z
+    if z.ndim == 0 or z.shape[1:] not in ((), (1,)):
+        raise ValueError(f"Logits must have shape (rows, classes), not {tuple(z.shape)}.")
+    return nn.functional.pad(z.reshape(-1, 1), (1, 0))
+
+
+def _logits_in(output: Any) -> Tensor:
+    z = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", output)
+    if not isinstance(z, Tensor):
+        raise TypeError(
+            'The module must return a tensor of logits, or hold one as .logits or ["logits"], '
+            f"but it returned a {type(output).__name__} without one."
+        )
+    return z
+
+
+def logits(module: nn.Module, x: Tensors) -> Tensor:
+    """For a batch of two rows or more, whose axis survives a module's squeeze()."""
+    return class_logits(call(module, x))
 
 
 def trainable(module: nn.Module) -> list[nn.Parameter]:
     return [weights for weights in module.parameters() if weights.requires_grad]
 
 
-def sibling(module: nn.Module) -> nn.Module:
-    """A copy with its last layer drawn afresh: it errs differently, yet keeps any pretraining."""
-    twin = copy.deepcopy(module)
-    for layer in reversed(list(twin.modules())):
-        if callable(reset := getattr(layer, "reset_parameters", None)) and trainable(layer):
-            reset()
-            return twin
-    raise ValueError("No layer of the module has reset_parameters(), so pass second_module.")
+def start_training(module: nn.Module) -> None:
+    """Training mode, but a wholly frozen block keeps its running statistics as they are."""
+    module.train()
+    for block in module.modules():
+        weights = block.parameters()
+        if (first := next(weights, None)) is None or first.requires_grad:
+            continue
+        if not any(w.requires_grad for w in weights):
+            for layer in block.modules():
+                if getattr(layer, "track_running_stats", False):
+                    layer.eval()
 
 
 @torch.no_grad()
@@ -41,45 +61,37 @@ def evaluate(
 ) -> Tensor:
     """Log-probabilities of `rows`, or of all, on the device. Leaves `module` in evaluation mode."""
     module.eval()
-    parts = [class_logits(module(inputs.take(some))) for some in inputs.chunks(batch_size, rows)]
-    logits = torch.cat(parts)
-    if not logits.isfinite().all():
+    chunks = inputs.chunks(batch_size, rows)
+    n_rows = sum(map(len, chunks))
+    # A lone row goes in twice, since squeeze() would drop the axis of a batch of one.
+    chunks = [chunk.repeat(2) if len(chunk) == 1 else chunk for chunk in chunks]
+    z = torch.cat([logits(module, x) for x in inputs.batches(chunks)])[:n_rows]
+    if not z.isfinite().all():
         raise ValueError(
             "The logits are not finite. Check X for NaN, scale it, or lower the learning rate."
         )
-    return logits.to(torch.promote_types(logits.dtype, torch.float32)).log_softmax(1)
+    return z.to(torch.promote_types(z.dtype, torch.float32)).log_softmax(1)
 
 
-def as_scores(logits: Tensor) -> Floats:
-    """In a Predictor's layout, on the host."""
-    scores = logits.cpu().double()
+def as_scores(z: Tensor) -> Floats:
+    """Logits in a Predictor's layout, on the host."""
+    scores = z.cpu().double()
     return (scores.diff() if scores.shape[1] == 2 else scores - scores.mean(1, True)).numpy()
 
 
-@torch.no_grad()
-def move_towards(average: nn.Module, module: nn.Module, share: float) -> None:
-    """One step of a running mean of the weights and the buffers."""
-    pairs = zip(
-        (*average.parameters(), *average.buffers()),
-        (*module.parameters(), *module.buffers()),
-        strict=True,
-    )
-    for old, new in pairs:
-        if old.is_floating_point():
-            old.lerp_(new, share)
-        else:
-            old.copy_(new)
-
-
 class Ensemble(nn.Module):
-    """The mean of its members' logits."""
+    """The mean of its members' logits, as a tensor."""
 
     def __init__(self, members: Sequence[nn.Module]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([class_logits(member(x.clone())) for member in self.members]).mean(0)
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        outputs = [_logits_in(member(*cloned(args), **cloned(kwargs))) for member in self.members]
+        tensors = [part for part in parts_of((args, kwargs)) if isinstance(part, Tensor)]
+        if tensors and all(part.shape[:1] == (1,) for part in tensors):
+            outputs = [z.reshape(1, -1) for z in outputs]  # which a member may have squeezed
+        return torch.stack([class_logits(z) for z in outputs]).mean(0)
 
 
 def joined(networks: Sequence[nn.Module]) -> nn.Module:

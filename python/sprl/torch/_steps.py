@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sprl.torch._networks import class_logits
+from sprl.torch._batches import Tensors
+from sprl.torch._networks import logits
 
-MIXUP = 0.3  # a mild alpha: stronger blends of two classes can land on a third
 
-
-def row_losses(network: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
+def row_losses(network: nn.Module, x: Tensors, labels: Tensor) -> Tensor:
     """Each row's cross-entropy. `labels` are class positions, or one distribution a row."""
-    return nn.functional.cross_entropy(class_logits(network(x)), labels, reduction="none")
+    return nn.functional.cross_entropy(logits(network, x), labels, reduction="none")
 
 
 def mean_where(values: Tensor, mask: Tensor) -> Tensor:
@@ -33,14 +31,3 @@ def smallest_losses(losses: Tensor, clean: Tensor, drop: float) -> Tensor:
 def sharpened(p: Tensor, temperature: float) -> Tensor:
     """p^(1 / temperature), normalised."""
     return (p.log() / temperature).softmax(1)
-
-
-def mixed(rng: np.random.Generator, alpha: float, x: Tensor, *labels: Tensor) -> list[Tensor]:
-    """Mixup: each row moves towards another by a Beta(alpha, alpha) share, folded to at most 1/2.
-
-    Token ids cannot be blended, so they come back as they are, as does everything at alpha = 0.
-    """
-    if alpha == 0 or not x.is_floating_point():
-        return [x, *labels]
-    share, partner = rng.beta(alpha, alpha), torch.randperm(len(x), device=x.device)
-    return [part.lerp(part[partner], min(share, 1 - share)) for part in (x, *labels)]

@@ -7,7 +7,6 @@ score the other half: an epoch of both costs one epoch over the data.
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import dataclass, replace
 
@@ -20,6 +19,7 @@ from sprl._data.folds import deal
 from sprl._learners.linear.predictor import softmax
 from sprl._noise.classes import ClassNoise
 from sprl._results.audit import Audit
+from sprl.torch._copies import replica
 from sprl.torch._networks import as_scores
 from sprl.torch._steps import mean_where
 from sprl.torch._training import Run
@@ -54,7 +54,7 @@ def _held_out(run: Run) -> Tensor:
     strata = np.where(run.labelled, targets.y + targets.n_classes * targets.clean, -1)
     halves = deal(np.arange(len(strata)), strata, 2, int(run.rng.integers(2**63)))
     order = run.on_device(np.argsort(np.concatenate(halves)))
-    copies = [copy.deepcopy(run.networks[0]) for _ in halves]
+    copies = [replica(run.networks[0]) for _ in halves]
     scouts = [replace(run, networks=[each], scheduler=None, tick=lambda: None) for each in copies]
 
     labelled, mean = run.on_device(run.labelled), None

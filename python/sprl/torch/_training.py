@@ -10,16 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from sprl._base.progress import Tick
 from sprl._base.types import Array, Flags, Positions
 from sprl._data.targets import Targets
+from sprl.torch._batches import Tensors, cloned
 from sprl.torch._inputs import Inputs
-from sprl.torch._networks import evaluate
+from sprl.torch._networks import evaluate, start_training
+from sprl.torch._optimizers import MakeScheduler, scheduler_for
 from sprl.torch._steps import row_losses
 
-Augment = Callable[[Tensor], Tensor]
+Augment = Callable[[Tensors], Tensors]
 WARM_UP_SHARE = 0.1  # of the epochs
 EVALUATION_BATCHES = 4  # a pass that keeps no graph has room for this many batches at once
 
@@ -29,7 +30,7 @@ class Batch:
     """Tensors on the device, with one entry a row."""
 
     rows: Tensor
-    x: Tensor
+    x: Tensors
     y: Tensor
     clean: Tensor
 
@@ -38,7 +39,7 @@ class Batch:
 class Run:
     networks: list[nn.Module]
     optimizer: Callable[[nn.Module], Optimizer]
-    scheduler: Callable[[Optimizer], LRScheduler] | None
+    scheduler: MakeScheduler | None
     inputs: Inputs
     targets: Targets
     epochs: int
@@ -49,9 +50,8 @@ class Run:
 
     def __post_init__(self) -> None:
         self.optimizers = [self.optimizer(network) for network in self.networks]
-        self.schedulers = list(map(self.scheduler, self.optimizers)) if self.scheduler else []
-        if any(isinstance(each, ReduceLROnPlateau) for each in self.schedulers):
-            raise TypeError("scheduler steps with no metric, so ReduceLROnPlateau cannot serve.")
+        make = self.scheduler
+        self.schedulers = [scheduler_for(each, make) for each in self.optimizers] if make else []
         self.losses: list[float] = []  # each epoch's mean over its batches
         self.labelled: Flags = ~self.targets.missing
         self.noisy: Flags = self.labelled & ~self.targets.clean
@@ -77,12 +77,15 @@ class Run:
         return torch.tensor(array, dtype=dtype, device=self.inputs.device)
 
     def batch(self, positions: Positions) -> Batch:
-        rows = self.on_device(positions)
-        return Batch(rows, self.inputs.take(positions), self.y[rows], self.clean[rows])
+        return self._with_labels(positions, self.inputs.take(positions))
 
-    def view(self, batch: Batch) -> Tensor:
+    def _with_labels(self, positions: Positions, x: Tensors) -> Batch:
+        rows = self.on_device(positions)
+        return Batch(rows, x, self.y[rows], self.clean[rows])
+
+    def view(self, batch: Batch) -> Tensors:
         """The batch's inputs under a fresh draw of the augmentation."""
-        x = batch.x.clone()
+        x = cloned(batch.x)
         return x if self.augment is None else self.augment(x)
 
     def cross_entropy(self, batch: Batch) -> Tensor:
@@ -98,12 +101,13 @@ class Run:
         rows: Flags | Positions,
         loss: Callable[[Batch], Tensor],
         before_step: Callable[[], None] = lambda: None,
+        passes: int = 1,
     ) -> None:
-        """One pass over `rows`, a mask or positions. Only the mean loss returns to the host."""
+        """Passes over `rows`, a mask or positions. Only the mean loss returns to the host."""
         for network in self.networks:
-            network.train()
+            start_training(network)
         values = []
-        for batch in self._batches(np.flatnonzero(rows) if rows.dtype == bool else rows):
+        for batch in self._batches(np.flatnonzero(rows) if rows.dtype == bool else rows, passes):
             for network in self.networks:
                 network.zero_grad()
             value = loss(batch)
@@ -122,7 +126,9 @@ class Run:
             scheduler.step()
         self.tick()
 
-    def _batches(self, rows: Array) -> Iterator[Batch]:
+    def _batches(self, rows: Array, passes: int) -> Iterator[Batch]:
         # Even sizes, and none of one row if that can be avoided: batch normalisation refuses it.
         count = max(1, min(math.ceil(len(rows) / self.batch_size), len(rows) // 2))
-        return map(self.batch, np.array_split(self.rng.permutation(rows), count))
+        orders = (self.rng.permutation(rows) for _ in range(passes))
+        chunks = [chunk for order in orders for chunk in np.array_split(order, count)]
+        return map(self._with_labels, chunks, self.inputs.batches(chunks))

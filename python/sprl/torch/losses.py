@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from sprl import losses as core
 from sprl._base.scalars import check_choice, check_count, check_number
 from sprl._data.rows import read_transition_matrix
-from sprl.torch._inputs import on_host
+from sprl.torch._batches import on_host
 from sprl.torch._networks import class_logits
 
 __all__ = [
@@ -213,9 +213,18 @@ class RDI(nn.Module):
 
     @torch.no_grad()
     def add_gradient(self, module: nn.Module) -> None:
-        """After backward(): the same step as adding this loss, without a graph over the weights."""
+        """After backward(): the same step as adding this loss, without a graph over the weights.
+
+        A sparse gradient stays sparse, so only the rows that a batch used are pulled back.
+        """
         for w, w0 in zip(module.parameters(), self.buffers(), strict=True):
-            if w.grad is not None:
+            if w.grad is None:
+                continue
+            if w.grad.is_sparse:
+                w.grad = w.grad.coalesce()
+                used = tuple(w.grad.indices())
+                w.grad.values().add_(w[used] - w0[used], alpha=2 * self.strength)
+            else:
                 w.grad.add_(w, alpha=2 * self.strength).sub_(w0, alpha=2 * self.strength)
 
 

@@ -12,12 +12,21 @@ from sprl.torch.methods._base import RateMethod, setting
 MOST_RANKED = 4096  # a random sample this large places the cut to within about 1% of the weights
 
 
+def _entries(weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights and their gradient. Of a sparse gradient, only the rows that the batch used."""
+    assert weights.grad is not None
+    if not weights.grad.is_sparse:
+        return weights, weights.grad
+    weights.grad = weights.grad.coalesce()
+    return weights[tuple(weights.grad.indices())], weights.grad.values()
+
+
 @torch.no_grad()
 def keep_critical(parameters: Iterable[Tensor], rate: float, decay: float) -> None:
     """Sets each weight's gradient g to (1 - rate) g + decay sign(w) if |g w| is among the largest
     share 1 - rate, and else to decay sign(w). Biases and other vectors are left alone.
     """
-    pairs = [(w, w.grad) for w in parameters if w.grad is not None and w.ndim > 1]
+    pairs = [_entries(w) for w in parameters if w.grad is not None and w.ndim > 1]
     if not pairs:
         return
     importances = [(w * g).abs_() for w, g in pairs]

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from sprl._base.types import Flags
-from sprl.torch._networks import class_logits
-from sprl.torch._steps import MIXUP, mean_where, mixed, one_hot, sharpened
+from sprl.torch._batches import Tensors, cloned
+from sprl.torch._mixup import mixed
+from sprl.torch._networks import logits, start_training
+from sprl.torch._steps import mean_where, one_hot, sharpened
 from sprl.torch._survey import Evidence
 from sprl.torch._training import Batch, Run
-from sprl.torch.methods._base import RateMethod, setting
+from sprl.torch.methods._base import MixupMethod, RateMethod, setting
 
 EM_STEPS = 10
 LEAST_VARIANCE = 5e-4  # of losses scaled to [0, 1]
@@ -43,18 +45,23 @@ def refined(
     return sharpened(blend, temperature)
 
 
+@torch.no_grad()
+def guess(network: nn.Module, views: list[Tensors]) -> Tensor:
+    return torch.stack([logits(network, cloned(x)).softmax(1) for x in views]).mean(0)
+
+
 @dataclass(kw_only=True)
-class DivideMix(RateMethod):
+class DivideMix(RateMethod, MixupMethod):
     """Two networks. A mixture on each one's losses tells the other which labels to keep; the other
     rows, and those with no label, get guessed labels under a squared loss.
     """
 
     name = "dividemix"
+    loss_name = "mixmatch"
     n_networks = 2
 
     unlabelled_weight: float = setting(25.0, at_least=0)
     temperature: float = setting(0.5, above=0)
-    mixup: float = setting(MIXUP, at_least=0)
 
     def start(self, run: Run, evidence: Evidence) -> None:
         super().start(run, evidence)
@@ -81,18 +88,20 @@ class DivideMix(RateMethod):
         run = self.run
         if self.warming_up:
             return run.cross_entropy(batch)
-        n_views = 1 if run.augment is None else 2
-        x = torch.cat([run.view(batch) for _ in range(n_views)])
-        with torch.no_grad():
-            outputs = [class_logits(network(x.clone())).softmax(1) for network in run.networks]
-        guesses = [p.reshape(n_views, len(batch.y), -1).mean(0) for p in outputs]
+        views = [run.view(batch) for _ in range(1 if run.augment is None else 2)]
+        # As in the authors' code, a network guesses in training mode for itself, and in evaluation
+        # mode for its peer.
+        for_peer = [guess(network.eval(), views) for network in run.networks]
         given, losses = one_hot(batch.y, len(self.prior)), []
         for k, network in enumerate(run.networks):
+            start_training(network)
             chance = self.chances[k][batch.rows]
-            labels = refined(given, chance, guesses[k], guesses[1 - k], self.temperature)
-            blend, labels = mixed(run.rng, self.mixup, x.clone(), labels.repeat(n_views, 1))
-            log_p = class_logits(network(blend)).log_softmax(1)
-            losses.append(self._mixmatch(log_p, labels, (chance > 0.5).repeat(n_views)))
+            own = guess(network, views)
+            labels = refined(given, chance, own, for_peer[1 - k], self.temperature)
+            blends = [mixed(run.rng, self.mixup, cloned(x), labels) for x in views]
+            log_p = torch.cat([logits(network, x) for x, _ in blends]).log_softmax(1)
+            labels = torch.cat([blended for _, blended in blends])
+            losses.append(self._mixmatch(log_p, labels, (chance > 0.5).repeat(len(views))))
         return losses[0] + losses[1]
 
     def _mixmatch(self, log_p: Tensor, labels: Tensor, kept: Tensor) -> Tensor:

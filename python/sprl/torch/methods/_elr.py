@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sprl.torch import losses
-from sprl.torch._networks import class_logits
+from sprl.torch._networks import logits
 from sprl.torch._steps import one_hot
 from sprl.torch._survey import Evidence
 from sprl.torch._training import Batch, Run
@@ -21,6 +21,7 @@ class ELR(Method):
     """
 
     name = "elr"
+    loss_name = "elr"
 
     strength: float = setting(3.0, at_least=0)
     momentum: float = setting(0.7, at_least=0, below=1)
@@ -43,5 +44,5 @@ class ELR(Method):
         return (self.memories[0].penalty(log_p.exp(), t) - (labels * log_p).sum(1)).mean()
 
     def loss(self, batch: Batch) -> Tensor:
-        log_p = class_logits(self.network(self.run.view(batch))).log_softmax(1)
+        log_p = logits(self.network, self.run.view(batch)).log_softmax(1)
         return self.regularised(log_p, *self.remembered(0, batch, log_p.exp()))

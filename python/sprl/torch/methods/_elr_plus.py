@@ -1,32 +1,32 @@
 """ELR+ (Liu et al. 2020)."""
 
-import copy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from sprl.torch._networks import class_logits, move_towards
-from sprl.torch._steps import MIXUP, mixed
+from sprl.torch._batches import cloned
+from sprl.torch._copies import move_towards, replica
+from sprl.torch._mixup import mixed
+from sprl.torch._networks import logits
 from sprl.torch._survey import Evidence
 from sprl.torch._training import Batch, Run
-from sprl.torch.methods._base import setting
+from sprl.torch.methods._base import MixupMethod, setting
 from sprl.torch.methods._elr import ELR
 
 
 @dataclass(kw_only=True)
-class ELRPlus(ELR):
+class ELRPlus(ELR, MixupMethod):
     """ELR with mixup and two networks. Each one's t follows the other's averaged weights."""
 
     name = "elr+"
     n_networks = 2
 
     averaging: float = setting(0.997, at_least=0, below=1)
-    mixup: float = setting(MIXUP, at_least=0)
 
     def start(self, run: Run, evidence: Evidence) -> None:
         super().start(run, evidence)
-        self.averages = [copy.deepcopy(network).eval() for network in run.networks]
+        self.averages = [replica(network).eval() for network in run.networks]
         self.steps = 0
 
     def loss(self, batch: Batch) -> Tensor:
@@ -39,7 +39,7 @@ class ELRPlus(ELR):
         for k, network in enumerate(run.networks):
             x = run.view(batch)
             with torch.no_grad():
-                p = class_logits(self.averages[1 - k](x.clone())).softmax(1)
+                p = logits(self.averages[1 - k], cloned(x)).softmax(1)
             x, labels, t = mixed(run.rng, self.mixup, x, *self.remembered(k, batch, p))
-            losses.append(self.regularised(class_logits(network(x)).log_softmax(1), labels, t))
+            losses.append(self.regularised(logits(network, x).log_softmax(1), labels, t))
         return losses[0] + losses[1]

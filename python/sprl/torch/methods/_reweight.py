@@ -1,5 +1,7 @@
 """Learning to reweight examples (Ren et al. 2018)."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +34,16 @@ def row_weights(agreement: Tensor, clean: Tensor) -> Tensor:
     return (shares * (~clean).sum()).masked_fill(clean, 1)
 
 
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cudnn.flags() would also read the old TF32 setting, which fails once the new one is used."""
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
+
+
 @dataclass(kw_only=True)
 class Reweight(Method):
     """Weighs each noisy row by how well its gradient agrees with that of a batch of clean rows."""
@@ -48,7 +60,7 @@ class Reweight(Method):
         run = self.run
         guide = run.batch(run.rng.permutation(self.clean_rows)[: run.batch_size])
         # The fused kernels for attention and recurrence have no second derivative.
-        with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        with sdpa_kernel(SDPBackend.MATH), _without_cudnn():
             clean_loss = row_losses(self.network, run.view(guide), guide.y).mean()
             losses = row_losses(self.network, run.view(batch), batch.y)
         weights = row_weights(agreements(losses, clean_loss, trainable(self.network)), batch.clean)

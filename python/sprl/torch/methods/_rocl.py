@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from sprl._base.types import Flags
-from sprl.torch._inputs import on_host
-from sprl.torch._steps import mixed, one_hot, row_losses, sharpened
+from sprl.torch._batches import on_host
+from sprl.torch._mixup import mixed
+from sprl.torch._steps import one_hot, row_losses, sharpened
 from sprl.torch._survey import Evidence
 from sprl.torch._training import Batch, Run
-from sprl.torch.methods._base import RateMethod, setting
+from sprl.torch.methods._base import MixupMethod, RateMethod, setting
 
 SUPERVISED_SHARES = 0.9, 0.1  # at the start and the end of an episode
 EPISODE_EPOCHS = 10
@@ -31,7 +32,7 @@ def curriculum(
 
 
 @dataclass(kw_only=True)
-class RoCL(RateMethod):
+class RoCL(RateMethod, MixupMethod):
     """Each episode moves from rows of low running loss, with their given labels, to rows of steady
     output, with pseudo-labels. Rows with no label take part through their pseudo-labels.
     """

@@ -1,6 +1,5 @@
 """Self-paced robust learning (Zhang et al. 2020), with the library's calibration."""
 
-import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +11,13 @@ from sprl._base.types import Flags
 from sprl._data.options import Options
 from sprl._learners.pacing import History, pace
 from sprl._noise.classes import KEEP_BELOW
-from sprl.torch._networks import move_towards
-from sprl.torch._steps import MIXUP, mixed, one_hot, row_losses
+from sprl.torch._copies import move_towards, replica
+from sprl.torch._mixup import mixed
+from sprl.torch._networks import logits
+from sprl.torch._steps import one_hot, row_losses
 from sprl.torch._training import Batch
 from sprl.torch.losses import RDI, ForwardCorrection
-from sprl.torch.methods._base import Method, setting
+from sprl.torch.methods._base import MixupMethod, has_settled, setting
 
 FIRST_THRESHOLD = KEEP_BELOW / 10
 REFIT_SHARE = 0.2  # of the epochs
@@ -24,7 +25,7 @@ NEWEST_SHARE = 0.2  # of the running mean of the weights, each epoch
 
 
 @dataclass(kw_only=True)
-class SPRL(Method):
+class SPRL(MixupMethod):
     """Fits all rows through the estimated transition matrix and anchors the weights there, admits
     noisy rows in order of held-out doubt, then refits on the clean rows.
 
@@ -34,7 +35,6 @@ class SPRL(Method):
     name = "sprl"
 
     theta: float = setting(1e-3, at_least=0)
-    mixup: float = setting(MIXUP, at_least=0)
 
     def loss(self, batch: Batch) -> Tensor:
         given = one_hot(batch.y, self.run.targets.n_classes)
@@ -42,7 +42,9 @@ class SPRL(Method):
         return row_losses(self.network, x, labels).mean()
 
     def corrected(self, batch: Batch) -> Tensor:
-        return self.correction.forward(self.network(self.run.view(batch)), batch.y, batch.clean)
+        return self.correction.forward(
+            logits(self.network, self.run.view(batch)), batch.y, batch.clean
+        )
 
     def before_step(self) -> None:
         self.anchor.add_gradient(self.network)
@@ -58,14 +60,14 @@ class SPRL(Method):
         self.n_averaged += 1
         move_towards(self.average, self.network, max(NEWEST_SHARE, 2 / (self.n_averaged + 1)))
 
-    def train(self) -> History:
+    def train(self) -> tuple[History, bool]:
         run, targets = self.run, self.run.targets
         self.correction = ForwardCorrection(self.evidence.noise.transition)
         self.correction.to(run.inputs.device, torch.float32)
         for _ in range(min(run.warm_up, run.epochs - 1)):
             run.epoch(run.labelled, self.corrected)
         self.anchor = RDI(self.network, self.theta)
-        self.average, self.n_averaged = copy.deepcopy(self.network), 0
+        self.average, self.n_averaged = replica(self.network), 0
 
         # A refit would make the network forget a class that no clean row has.
         refits = len(np.unique(targets.y[targets.clean])) == targets.n_classes
@@ -75,7 +77,7 @@ class SPRL(Method):
         while run.epochs_left:
             self.anchored_epoch(targets.clean if refits else paced.kept)
         self.trusted = run.on_device(paced.kept)
-        return history
+        return history, has_settled(run.losses)
 
 
 def _schedule(n_passes: int) -> Options:
