@@ -62,7 +62,7 @@ def fit(
         clean_idx: The clean rows' positions, or a boolean mask.
         original_y: The labels before verification, for all rows or for the clean ones.
         method: A name, or an object from `sprl.torch.methods`.
-        epochs: Passes over the rows. Estimating the noise takes up to 30% more, on copies.
+        epochs: Passes over the rows. Copies of the module take a few more, to estimate the noise.
         batch_size: Rows a step. At least 2.
         optimizer: A function from parameters to an optimiser, or an optimiser over `module`, whose
             settings are copied. The default is Adam.
@@ -120,7 +120,7 @@ def fit(
         history=outcome.history,
         converged=outcome.converged,
         params={**params, "batch_size": batch_size, "seed": seed, **asdict(method)},
-        transition_matrix=outcome.evidence.noise.transition,
+        transition_matrix=outcome.evidence.transition,
         _predictor=NetworkPredictor(
             trained,
             targets.n_classes,

@@ -8,7 +8,7 @@ score the other half: an epoch of both costs one epoch over the data.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,13 +17,13 @@ from torch import Tensor, nn
 from sprl._base.types import Floats, Positions
 from sprl._data.folds import deal
 from sprl._learners.linear.predictor import softmax
-from sprl._noise.classes import ClassNoise
+from sprl._noise.classes import KEEP_BELOW, ClassNoise
 from sprl._results.audit import Audit
-from sprl.torch._copies import replica
 from sprl.torch._networks import as_scores
 from sprl.torch._steps import mean_where
 from sprl.torch._training import Run
 
+MOST_DOUBT = KEEP_BELOW  # of a label that issues() does not list
 EPOCH_SHARE = 0.3  # a survey's most epochs, as a share of the fit's
 PATIENCE = 2
 NEWEST_SHARE = 0.5  # of the running mean of log-probabilities
@@ -34,6 +34,16 @@ class Evidence:
     scores: Floats
     noise: ClassNoise
     audit: Audit
+
+    @property
+    def transition(self) -> Floats:
+        return self.noise.transition
+
+    @property
+    def doubt(self) -> Floats:
+        """-log P(the label is right), from the probabilities that issues() reports."""
+        with np.errstate(divide="ignore"):
+            return -np.log1p(-self.audit.probability)
 
     @property
     def class_shares(self) -> Floats:
@@ -54,8 +64,7 @@ def _held_out(run: Run) -> Tensor:
     strata = np.where(run.labelled, targets.y + targets.n_classes * targets.clean, -1)
     halves = deal(np.arange(len(strata)), strata, 2, int(run.rng.integers(2**63)))
     order = run.on_device(np.argsort(np.concatenate(halves)))
-    copies = [replica(run.networks[0]) for _ in halves]
-    scouts = [replace(run, networks=[each], scheduler=None, tick=lambda: None) for each in copies]
+    scouts = [run.on_copy_of(run.networks[0]) for _ in halves]
 
     labelled, mean = run.on_device(run.labelled), None
     best_loss, waited = math.inf, 0

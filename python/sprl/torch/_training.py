@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from sprl._base.progress import Tick
 from sprl._base.types import Array, Flags, Positions
 from sprl._data.targets import Targets
 from sprl.torch._batches import Tensors, cloned
+from sprl.torch._copies import replica
 from sprl.torch._inputs import Inputs
 from sprl.torch._networks import evaluate, start_training
 from sprl.torch._optimizers import MakeScheduler, scheduler_for
@@ -71,6 +72,10 @@ class Run:
     @property
     def epochs_left(self) -> int:
         return self.epochs - len(self.losses)
+
+    def on_copy_of(self, network: nn.Module) -> Run:
+        """A run on the side, with a new optimiser, and with no scheduler or progress bar."""
+        return replace(self, networks=[replica(network)], scheduler=None, tick=lambda: None)
 
     def on_device(self, array: Array) -> Tensor:
         dtype = torch.float32 if array.dtype.kind == "f" else None
