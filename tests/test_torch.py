@@ -101,6 +101,31 @@ def test_sprl_admits_rows_in_order_of_doubt():
     assert "sprl" in repr(model)
 
 
+def test_original_labels_give_the_noise_rate_where_the_inputs_say_nothing():
+    as_they_were = torch.tensor(corrupt(TRUTH[:400], "symmetric", 0.6, seed=1))
+    low, high = (quick(0 * X, original_y=old).noise_rate for old in (TRUTH[CLEAN], as_they_were))
+    assert low < 0.25
+    assert high > 0.4
+
+
+@pytest.mark.parametrize("epochs", [1, 4])
+def test_sprl_selects_the_rows_that_are_not_issues(epochs):
+    model = quick(epochs=epochs, original_y=corrupt(TRUTH[:400], "symmetric", 0.6, seed=1))
+    assert len(model.issues()) > 100
+    assert set(model.issues().row) == set(np.flatnonzero(~model.selected))
+
+
+def test_a_short_fit_undoes_mistakes_that_follow_a_rule():
+    """Every noisy row of class 3 is labelled 0, so only the clean rows know of that class."""
+    y = np.where((TRUTH[:400] == 3) & (np.arange(400) >= 40), 0, TRUTH[:400])
+    found = [
+        np.mean(quick(y=y, method=method).predict(X_TEST[TRUTH[400:] == 3]) == 3)
+        for method in ("plain", "sprl")
+    ]
+    assert found[0] < 0.2
+    assert found[1] > 0.6
+
+
 def test_the_anchor_holds_the_weights_where_the_corrected_epochs_left_them():
     start = network()[0].weight
     free, held = (

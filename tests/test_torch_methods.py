@@ -18,6 +18,7 @@ from sprl.torch import methods
 from sprl.torch._copies import move_towards, sibling
 from sprl.torch._inputs import Inputs
 from sprl.torch._mixup import mixed
+from sprl.torch._refit import best_share, posterior_labels
 from sprl.torch._survey import survey
 from sprl.torch._training import Run
 from sprl.torch.methods._cdr import keep_critical
@@ -159,6 +160,22 @@ def test_cdr_places_its_cut_from_a_sample_of_a_large_network():
     w.grad = torch.randn(300, 300)
     keep_critical([w], rate=0.3, decay=0)
     assert (w.grad == 0).float().mean() == pytest.approx(0.3, abs=0.02)
+
+
+def test_a_refit_weighs_as_much_as_it_predicts_whatever_its_confidence():
+    labels = torch.tensor([0, 1, 0, 1])
+    right = torch.eye(2)[labels]
+    assert best_share(right, 1 - right, labels) == 0
+    assert best_share(1 - right, right, labels) == 1
+    first_half = torch.tensor([[1.0], [1], [0], [0]])
+    assert best_share(right * first_half, right * (1 - first_half), labels) == 0.5
+
+
+def test_posterior_labels_weigh_a_prediction_by_the_confusion_of_the_noisy_rows():
+    p = torch.tensor([[0.9, 0.1], [1, 0], [0.5, 0.5], [0, 1]])
+    labels = posterior_labels(p, torch.tensor([1, 0, 0, 1]), torch.arange(4) == 0)
+    # The counts are (2, 0.5) and (1, 1.5), so label 0 has the chances 0.8 and 0.4.
+    assert_allclose(labels, [[0, 1], [1, 0], [2 / 3, 1 / 3], [0, 1]], rtol=1e-6)
 
 
 def test_mixup_blends_inputs_and_labels_alike():

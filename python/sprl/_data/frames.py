@@ -42,11 +42,8 @@ def wrap(data: Any) -> Any:
     import narwhals as nw
 
     data = _native(data)
-    if library == "pyarrow":
-        import pyarrow as pa
-
-        if isinstance(data, pa.RecordBatch):  # narwhals reads only tables
-            data = pa.Table.from_batches([data])
+    if library == "pyarrow" and isinstance(data, sys.modules["pyarrow"].RecordBatch):
+        data = sys.modules["pyarrow"].table(data)  # narwhals reads only tables
     if is_pandas(data, "Index", "Categorical") or hasattr(data, "_from_sequence"):
         data = sys.modules["pandas"].Series(data)
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)

@@ -30,7 +30,7 @@ class Teams:
         if futures:
             from distributed import wait
 
-            wait(futures)
+            wait(futures)  # type: ignore[no-untyped-call]
             self.groups = _by_worker(blocks, futures, self.client)
         self.spent: list[Any] = []
 
