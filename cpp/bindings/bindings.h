@@ -53,6 +53,6 @@ void register_matrices(py::module_& module);
 void register_losses(py::module_& module);
 void register_solvers(py::module_& module);
 void register_pacing(py::module_& module);
-void register_calibration(py::module_& module);
+void register_noise(py::module_& module);
 
 }  // namespace sprl::bindings

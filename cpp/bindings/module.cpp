@@ -6,5 +6,5 @@ PYBIND11_MODULE(SPRL_MODULE, module) {
   sprl::bindings::register_losses(module);
   sprl::bindings::register_solvers(module);
   sprl::bindings::register_pacing(module);
-  sprl::bindings::register_calibration(module);
+  sprl::bindings::register_noise(module);
 }

@@ -22,6 +22,12 @@ void register_normal_matrix(py::module_& module) {
           "reweight", [](NormalMatrix& self, const VectorView& weights) { self.reweight(weights); },
           "weights"_a, WithoutGil())
       .def("degrees_of_freedom", &NormalMatrix::degrees_of_freedom, WithoutGil())
+      .def(
+          "diagonal_variances",
+          [](const NormalMatrix& self) {
+            return self.diagonal_variances(self.design().all_rows());
+          },
+          WithoutGil())
       .def("factor", &NormalMatrix::factor, "ridge"_a, WithoutGil())
       .def(
           "precondition",

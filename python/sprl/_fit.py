@@ -9,7 +9,8 @@ from sprl._base.progress import progress_bar
 from sprl._base.types import Task
 from sprl._data.features import is_dask
 from sprl._data.problem import Problem, read_problem
-from sprl._method.linear import fit_linear
+from sprl._method.local import plan_locally
+from sprl._results.assembly import local_model
 from sprl._results.model import Model
 from sprl.losses import SoftmaxLoss
 
@@ -20,6 +21,8 @@ def fit(
     clean_idx: Any = None,
     *,
     task: Task | None = None,
+    learner: Literal["linear", "trees", "auto"] = "linear",
+    groups: Any = None,
     loss: str | SoftmaxLoss | None = None,
     preset: Literal["paper"] | None = None,
     alpha: float | None = None,
@@ -78,16 +81,13 @@ def fit(
     """
     arguments = dict(locals())
     if is_dask(X):
-        from sprl._method.distributed import fit_distributed
+        from sprl._fit_dask import fit_distributed
 
         return fit_distributed(**arguments)
     return solve(read_problem(**arguments))
 
 
 def solve(problem: Problem) -> Model:
+    problem = problem.weighted_by_class()
     with progress_bar(problem.options.progress) as tick:
-        if problem.estimator is None:
-            return fit_linear(problem, tick)
-        from sprl._learners.wrapped import fit_estimator
-
-        return fit_estimator(problem, tick)
+        return local_model(problem, *plan_locally(problem, tick))

@@ -104,7 +104,7 @@ def fit_table(
     options["task"] = "regression" if classes is None else "classification"
     if answers.verified.any():
         options["original_y"] = answers.original(classes)
-    group_ids = roles.read_groups(table)  # noqa: F841
+    group_ids = roles.read_groups(table)
     encoder, views = TableEncoder.fit(
         columns,
         labelled=~answers.y.missing,
@@ -113,9 +113,9 @@ def fit_table(
         progress=early.progress,
     )
 
-    # The one call of the method. It is to take `views`, `group_ids` and `learner` as well.
+    options |= {"groups": group_ids, "learner": learner}
     problem = read_problem(views.linear, answers.y, answers.verified, **options)
-    model = solve(replace(problem, origin=origin))
+    model = solve(replace(problem, origin=origin, views=views))
 
     model._predictor = TablePredictor(encoder, model._predictor)
     return model

@@ -17,11 +17,11 @@ __all__ = ["from_bytes", "load"]  # Pickles call `from_bytes` by this module's n
 
 # A pickle names each class by the module that held it then. These have moved since 0.2.0.
 MOVED = {
-    ("sprl._audit", "Audit"): "sprl._results.audit",
-    ("sprl._estimator", "EstimatorModel"): "sprl._learners.wrapped",
-    ("sprl._estimator", "EstimatorPredictor"): "sprl._learners.wrapped",
-    ("sprl._input.frames", "Origin"): "sprl._data.frames",
-    ("sprl._pacing", "History"): "sprl._learners.pacing",
+    ("sprl._audit", "Audit"): "sprl._results.audit.Audit",
+    ("sprl._estimator", "EstimatorModel"): "sprl._results.model.Model",
+    ("sprl._estimator", "EstimatorPredictor"): "sprl._learners.wrapped.EstimatorPredictor",
+    ("sprl._input.frames", "Origin"): "sprl._data.frames.Origin",
+    ("sprl._pacing", "History"): "sprl._learners.pacing.History",
 }
 
 
@@ -42,7 +42,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 def _find_moved(module: str, name: str) -> Any:
     if (module, name) not in MOVED:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return getattr(import_module(MOVED[module, name]), name)
+    module, _, name = MOVED[module, name].rpartition(".")
+    return getattr(import_module(module), name)
 
 
 def _register_old_modules() -> None:

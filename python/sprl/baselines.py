@@ -16,6 +16,7 @@ from sprl._base.scalars import check_number
 from sprl._data.problem import Problem, read_problem
 from sprl._fit import solve
 from sprl._method.rolr import fit_rolr
+from sprl._results.assembly import local_model
 from sprl._results.model import Model
 
 __all__ = ["all_rows", "clean_only", "rolr", "spl", "sprl_w", "wsl"]
@@ -67,7 +68,7 @@ def rolr(X: Any, y: Any, clean_idx: Any = None, *, trim: float = 0.1, **options:
     if options.get("task") == "regression":
         raise ValueError("rolr is for classification only.")
     problem = read_problem(X, y, clean_idx, **{**options, "loss": "hinge"})
-    return fit_rolr(problem, check_number("trim", trim, at_least=0, below=1))
+    return local_model(problem, *fit_rolr(problem, check_number("trim", trim, at_least=0, below=1)))
 
 
 def _plain(problem: Problem) -> Problem:

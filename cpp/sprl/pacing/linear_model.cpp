@@ -8,22 +8,20 @@ struct alignas(64) LinearModel::Tally {
   Index n_changed = 0;
   Index n_added = 0;
   double weight_added = 0;
-  double offset_added = 0;
 };
 
 LinearModel::LinearModel(Solver& solver, Flags clean, Flags barred, Vector sample_weights,
-                         Penalty penalty, Vector offsets)
+                         Penalty penalty)
     : solver_(solver),
       clean_(std::move(clean)),
       barred_(std::move(barred)),
       sample_weights_(std::move(sample_weights)),
-      offsets_(std::move(offsets)),
       penalty_(std::move(penalty)),
       selected_(clean_),
       row_weights_(clean_.select(sample_weights_, 0)),
       n_selected_(clean_.count()) {
   solver.check_shapes(row_weights_, penalty_);
-  if (solver.loss().is_squared_distance() && offsets_.size() == 0) {
+  if (solver.loss().is_squared_distance()) {
     screen_.emplace(solver.design());
   } else {
     losses_.resize(clean_.size());
@@ -45,7 +43,6 @@ void LinearModel::set_selected(Index row, bool selected, Tally& tally) {
   ++tally.n_changed;
   tally.n_added += change;
   tally.weight_added += change * sample_weights_[row];
-  if (offsets_.size() > 0) tally.offset_added += change * sample_weights_[row] * offsets_[row];
 }
 
 void LinearModel::decide(Block& block, double threshold, bool first_sight, Tally& tally) {
@@ -58,7 +55,6 @@ void LinearModel::decide(Block& block, double threshold, bool first_sight, Tally
   Tally own = tally;
   for (Index i = 0; i < rows.size(); ++i) {
     if (screen_) screen_->record(rows[i], losses[i], losses[i] < threshold);
-    if (offsets_.size() > 0) losses[i] += offsets_[rows[i]];
     if (!screen_) losses_[rows[i]] = losses[i];
     set_selected(rows[i], losses[i] < threshold, own);
   }
@@ -99,7 +95,6 @@ void LinearModel::sweep(Rows range, double threshold, bool screening) {
     mask_changed_ |= tally.n_changed > 0;
     n_selected_ += tally.n_added;
     noisy_weight_ += tally.weight_added;
-    noisy_offset_ += tally.offset_added;
   }
 }
 
@@ -130,7 +125,7 @@ bool LinearModel::refit() {
 }
 
 double LinearModel::mask_term(double threshold) const {
-  return std::isinf(threshold) ? 0 : noisy_offset_ - threshold * noisy_weight_;
+  return std::isinf(threshold) ? 0 : -threshold * noisy_weight_;
 }
 
 double LinearModel::objective(double threshold) {

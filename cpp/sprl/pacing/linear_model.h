@@ -12,9 +12,7 @@ namespace sprl {
 class LinearModel final : public PacedModel {
  public:
   // Starts at the solver's w, with only the clean rows in use. `barred` rows are never selected.
-  // `offsets`, unless empty, are added to the noisy rows' losses, in the mask and in J alike.
-  LinearModel(Solver& solver, Flags clean, Flags barred, Vector sample_weights, Penalty penalty,
-              Vector offsets);
+  LinearModel(Solver& solver, Flags clean, Flags barred, Vector sample_weights, Penalty penalty);
 
   // Moves w to the fit of the clean rows, and anchors it there unless an anchor was given. With
   // neither clean rows nor an anchor, starts from the fit of all rows; theta should then be 0.
@@ -26,7 +24,7 @@ class LinearModel final : public PacedModel {
 
   const Flags& selected() const { return selected_; }
   const Vector& row_weights() const { return row_weights_; }
-  // The mask's own part of J: the sum of weight * (offset - threshold) over selected noisy rows.
+  // The mask's own part of J: the sum of -threshold * weight over selected noisy rows.
   double mask_term(double threshold) const;
 
  private:
@@ -39,17 +37,15 @@ class LinearModel final : public PacedModel {
   const Flags clean_;
   const Flags barred_;
   const Vector sample_weights_;
-  const Vector offsets_;
   Penalty penalty_;
   std::optional<Screen> screen_;
-  Vector losses_;  // without a screen: each row's, with its offset, at `scored_w_`
+  Vector losses_;  // without a screen: each row's at `scored_w_`
   Coefs scored_w_;
 
   Flags selected_;
   Vector row_weights_;
   Index n_selected_;
   double noisy_weight_ = 0;  // of the selected noisy rows
-  double noisy_offset_ = 0;  // their weighted offsets
   bool mask_changed_ = true;
   bool solved_ = false;
 };

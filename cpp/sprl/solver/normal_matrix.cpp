@@ -114,6 +114,14 @@ void NormalMatrix::factor(double ridge) {
   factored_ = true;
 }
 
+Vector NormalMatrix::diagonal_variances(Rows rows) const {
+  const Index p = design_.n_features();
+  Coefs inverse(p + 1, 1);
+  inverse << (diagonal().head(p).array() + ridge_).max(1e-100).inverse(),
+      total_ > 0 ? 1 / total_ : 0;
+  return flat(design_.scores(rows, inverse, true));
+}
+
 Coefs NormalMatrix::precondition(const Coefs& v) const {
   const Index p = design_.n_features();
   Coefs x = v;

@@ -86,6 +86,7 @@ class NormalMatrix:
     def factor(self, ridge: float) -> None: ...
     def precondition(self, v: Floats) -> Floats: ...
     def variances(self, rows: Positions | None = None) -> Floats: ...
+    def diagonal_variances(self) -> Floats: ...
     def degrees_of_freedom(self) -> float: ...
 
 def minimise(
@@ -135,7 +136,6 @@ class LinearModel(PacedModel):
         barred: Flags,
         sample_weights: Floats,
         penalty: Penalty,
-        offsets: Floats,
     ) -> None: ...
     def start_from_clean_rows(self) -> None: ...
     def mask_term(self, threshold: float) -> float: ...
@@ -163,7 +163,41 @@ class LabelLikelihood:
         clean: Flags,
         weights: Floats,
         counts: Floats,
+        pooling: float,
         centre: Floats,
         precision: Floats,
     ) -> None: ...
     def maximise(self, start: Floats, steps: Floats, n_threads: int) -> Floats: ...
+
+class LabelMixture:
+    def __init__(
+        self,
+        edges: Floats,
+        log_densities: Floats,
+        least_scale: float,
+        prediction_centre: float,
+        prediction_spread: float,
+    ) -> None: ...
+    def components(
+        self, labels: Floats, predictions: Floats, variances: Floats, parameters: Floats
+    ) -> Floats: ...
+    def chances_of_wrong(
+        self,
+        labels: Floats,
+        predictions: Floats,
+        variances: Floats,
+        parameters: Floats,
+        masses: Floats,
+        n_threads: int,
+    ) -> Floats: ...
+    def maximise(
+        self,
+        labels: Floats,
+        predictions: Floats,
+        variances: Floats,
+        weights: Floats,
+        doubts: Floats,
+        start: Floats,
+        centre: Floats,
+        precision: Floats,
+    ) -> Floats: ...

@@ -49,6 +49,7 @@ class Options:
     n_threads: int | None = None
     seed: int | None = None
     progress: bool | None = None
+    learner: Literal["linear", "trees", "auto"] | None = None
 
     @classmethod
     def read(cls, **given: Any) -> Options:
@@ -100,9 +101,14 @@ class Options:
         return self.lambda_max == math.inf
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether the method sets the threshold. If not, the fit is Algorithm 1 as written."""
+        return self.lambda_max is None and self.lambda_init is None
+
+    @property
     def shifts_odds(self) -> bool:
         """The defaults weight true classes, by shifting the odds. Other fits weight labels."""
-        return bool(self.lambda_max is None and self.fit_intercept and self.loss != "hinge")
+        return bool(self.is_calibrated and self.fit_intercept and self.loss != "hinge")
 
     def in_effect(self) -> dict[str, Any]:
         values = {k: float(v) if isinstance(v, float) else v for k, v in vars(self).items()}
@@ -145,4 +151,5 @@ _CHECKS: dict[str, Any] = {
     "n_threads": partial(check_count, at_least=1, at_most=MOST_THREADS),
     "seed": partial(check_count, at_least=0),
     "progress": check_flag,
+    "learner": partial(check_choice, choices=("linear", "trees", "auto")),
 }

@@ -14,6 +14,7 @@ from sprl._data.features import Features, is_sparse, read_features
 from sprl._data.frames import Origin
 from sprl._data.options import LINEAR_OPTIONS, Options
 from sprl._data.targets import Targets, read_targets
+from sprl._data.views import Views
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Problem:
     priors: Priors
     origin: Origin
     estimator: Any = None
+    views: Views | None = None  # An encoded table has other columns for trees.
 
     def weighted_by_class(self) -> Problem:
         """With `class_weight` moved into the rows' weights, where that is what it means."""
@@ -78,6 +80,7 @@ def read_problem(
     transition_matrix: Any = None,
     anchor: Any = None,
     estimator: Any = None,
+    groups: Any = None,
     **given: Any,
 ) -> Problem:
     options = Options.read(**given)
@@ -94,6 +97,9 @@ def read_problem(
         X = X.tocsr() if is_sparse(X) else X
         n_rows, n_features, names = X.shape[0] if hasattr(X, "shape") else len(X), 0, None
     targets = read_targets(y, clean_idx, n_rows, origin, options.task, sample_weight, original_y)
+    if groups is not None:
+        origin.check_order("groups", groups)
+        targets = replace(targets, groups=rows.read_groups(groups, n_rows))
     options = options.completed(
         targets.task, sparse=is_sparse(X), has_transition=transition_matrix is not None
     )

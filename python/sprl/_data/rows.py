@@ -10,7 +10,7 @@ import numpy as np
 from sprl._base.scalars import check_number
 from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._data import frames
-from sprl._data.labels import as_numbers, encode, read_column
+from sprl._data.labels import as_numbers, encode, find_classes, read_column
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
@@ -85,6 +85,18 @@ def read_clean_mask(clean_mask: Any) -> Flags:
             "positions to every fold unchanged. Use np.isin(np.arange(len(y)), clean_idx)."
         )
     return column.present
+
+
+def read_groups(groups: Any, n_rows: int) -> Positions:
+    """A number for each row. A row with no id is a group of its own."""
+    column = read_column("groups", groups)
+    check_length("groups", len(column.missing), n_rows)
+    numbers = n_rows + np.arange(n_rows)
+    numbers[~column.missing] = encode("groups", column.present, find_classes(column.present))
+    numbers = np.unique(numbers, return_inverse=True)[1]
+    if numbers.max() < 2:
+        raise ValueError("groups needs at least 3 different ids, so that some can be held out.")
+    return numbers
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int) -> Floats:

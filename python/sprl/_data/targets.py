@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Targets:
     clean: Flags
     weights: Floats  # 0 where the label is missing
     original: Array | None = None  # on the clean rows, y as it was before verification; else NaN
+    reviewed: Flags | None = None  # the clean rows that were picked for a reason
+    groups: Positions | None = None  # rows that share a number are held out together
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays sent between Dask workers can arrive unaligned, and the core reads these in place.
@@ -37,11 +40,28 @@ class Targets:
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
+    @cached_property
+    def used(self) -> Flags:
+        return self.weights > 0
+
+    @cached_property
+    def sampled(self) -> Flags:
+        """The clean rows in use that are a random sample of all rows."""
+        clean = self.clean & self.used
+        return clean if self.reviewed is None else clean & ~self.reviewed
+
+    def _arrays(self) -> dict[str, Array]:
+        values = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "classes"}
+        return {name: array for name, array in values.items() if array is not None}
+
     def take(self, positions: Positions) -> Targets:
-        arrays = {
-            k: v[positions] for k, v in vars(self).items() if k != "classes" and v is not None
-        }
-        return replace(self, **arrays)
+        return replace(self, **{name: v[positions] for name, v in self._arrays().items()})
+
+    def measured_from(self, origin: float) -> Targets:
+        if not origin:
+            return self
+        original = None if self.original is None else self.original - origin
+        return replace(self, y=self.y - origin, original=original)
 
     def class_totals(self) -> Array:
         return np.bincount(self.y, self.weights, self.n_classes)
@@ -59,7 +79,7 @@ class Targets:
 
     @staticmethod
     def joined(pieces: Sequence[Targets]) -> Targets:
-        names = [k for k, v in vars(pieces[0]).items() if k != "classes" and v is not None]
+        names = pieces[0]._arrays()
         return replace(
             pieces[0], **{k: np.concatenate([vars(p)[k] for p in pieces]) for k in names}
         )

@@ -22,6 +22,10 @@ class History:
     n_selected: Array
 
 
+def warn_of_passes(options: Options) -> None:
+    warn(f"The fit had not settled after max_iter={options.max_iter} passes.", ConvergenceWarning)
+
+
 def pace(model: core.PacedModel, options: Options, tick: Tick) -> tuple[History, bool]:
     """Algorithm 1 from where `model` stands. Returns its history and whether it converged."""
     schedule = {
@@ -30,9 +34,7 @@ def pace(model: core.PacedModel, options: Options, tick: Tick) -> tuple[History,
     }
     summary = core.pace(model, core.Options(**schedule), tick)
     if summary.out_of_passes:
-        warn(
-            f"The fit had not settled after max_iter={options.max_iter} passes.", ConvergenceWarning
-        )
+        warn_of_passes(options)
     elif not summary.converged:
         warn(
             "The last solve missed its tolerance. Try standardize=True or a larger alpha.",

@@ -1,36 +1,35 @@
-"""Paces any scikit-learn model. Such models memorise, so a row's loss is always out of fold."""
+"""Any scikit-learn model as a learner. Such models memorise, so scores are held out by folds."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+import hashlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
 
-from sprl._base import core
 from sprl._base.progress import Tick
 from sprl._base.types import Array, Flags, Floats, Positions
-from sprl._data.folds import deal
+from sprl._data import frames
+from sprl._data.copies import LEAST_CELLS, equal_keys, joined
+from sprl._data.features import is_sparse
+from sprl._data.folds import assign_folds
 from sprl._data.labels import count_scores
-from sprl._data.options import LINEAR_OPTIONS, Options
+from sprl._data.options import Options
 from sprl._data.problem import Problem
-from sprl._learners.linear.clean_ridge import CleanRidge
-from sprl._learners.linear.engine import surprises
-from sprl._learners.pacing import History, pace
-from sprl._method.plan import scheduled
-from sprl._noise.classes import KEEP_BELOW, ClassNoise
-from sprl._noise.numbers import LEAST_JUDGES, NumberNoise, squared, typical_size
-from sprl._noise.statistics import DEVIATIONS_PER_MEDIAN, normalised, widened
-from sprl._results.model import Model
+from sprl._learners.interface import Fit, Member, NoColumns
+from sprl._noise.interface import Evidence, HeldOut
+from sprl._noise.statistics import softmax
 
 FOLDS = 3
-MOST_ROUNDS = 6
-CUT = 3.0  # the threshold, in deviations of right labels' residuals
-LEAST_CHANCE = 1e-4  # trees report chances of exactly 0
+LEAST_CHANCE = 1e-4  # Trees report chances of exactly 0.
+UNSEEN_GAP = 5.0  # A class that a fit did not see scores this far below all that it did.
+LEAST_CLASS_ROWS = 10  # Models that split their own rows fail on a class with too few.
+SURE = 0.75  # A doubted row takes another class if that has at least this chance.
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,13 @@ class EstimatorPredictor:
     classes: Array | None
     mixing: Floats | None = None
     bias: Floats | float = 0.0
+    seen: Positions | None = None  # Which of `classes` the estimator knows. By default it says.
+    columns: Positions | None = None  # Those of a precomputed kernel that it was fitted on.
 
     def scores(self, X: Any) -> Floats:
-        scores = self._own_scores(X)
+        scores = self._own_scores(
+            X if self.columns is None else _safe_indexing(X, self.columns, axis=1)
+        )
         if not np.isfinite(scores).all():
             raise ValueError("estimator predicted NaN or infinity.")
         return scores if self.mixing is None else scores @ self.mixing + self.bias
@@ -57,123 +60,110 @@ class EstimatorPredictor:
             known = np.column_stack([-known, known]) / 2 if known.ndim == 1 else known
         else:
             known = 1.0 * (estimator.predict(X)[:, None] == estimator.classes_)
-        # A class that the fit did not see scores below all that it did.
-        scores = np.repeat(known.min(axis=1, keepdims=True) - 5, len(classes), axis=1)
-        scores[:, np.searchsorted(classes, estimator.classes_)] = known
+        scores = np.repeat(known.min(axis=1, keepdims=True) - UNSEEN_GAP, len(classes), axis=1)
+        seen = np.searchsorted(classes, estimator.classes_) if self.seen is None else self.seen
+        scores[:, seen] = known
         return scores[:, 1:] - scores[:, :1] if len(classes) == 2 else scores
 
 
-class EstimatorModel(Model):
-    @property
-    def estimator(self) -> Any:
-        """A clone of the given estimator, fitted on the selected rows."""
-        assert isinstance(self._predictor, EstimatorPredictor)
-        return self._predictor.estimator
-
-
 @dataclass(frozen=True)
-class _Round:
-    mask: Flags
-    scores: Floats
-    noise: ClassNoise | None
-    error: float  # of the held-out scores; it ranks the rounds
+class _Recipe:
+    """A fit of all the kept rows, which is made only if it earns a share in the model."""
+
+    learner: WrappedLearner
+    y: Array
+    kept: Flags
+
+    def predictor(self) -> EstimatorPredictor:
+        return self.learner.fit_rows(np.flatnonzero(self.kept), self.y)
 
 
-class _CrossFitted(core.PacedModel):
+class WrappedLearner:
     def __init__(self, problem: Problem, tick: Tick) -> None:
-        super().__init__()
-        self.problem, self.targets, self.tick = problem, problem.targets, tick
-        self.used = self.targets.weights > 0
-        self.clean = self.targets.clean & self.used
-        self.judged = self.clean.sum() >= LEAST_JUDGES
-        if self.used.sum() < 2 * FOLDS:
+        self.problem, self.tick = problem, tick
+        self.targets, self.options = problem.targets, problem.options
+        if self.targets.used.sum() < 2 * FOLDS:
             raise ValueError(f"Pacing an estimator needs at least {2 * FOLDS} labelled rows.")
-        kinds = (
-            self.clean * 1.0 if self.targets.classes is None else 2 * self.targets.y + self.clean
-        )
-        self.folds = deal(np.flatnonzero(self.used), kinds, FOLDS, problem.options.seed)
-        self.mask = self.used
-        self.round: _Round
+        self.columns = NoColumns(len(self.targets.y))
+        self.pairwise = get_tags(problem.estimator).input_tags.pairwise
+        groups = joined(self.targets.groups, _find_copies(problem.X))
+        self.folds = assign_folds(self.targets, groups, FOLDS, self.options.seed or 0)
+        self.last: tuple[Array, Flags, Fit] | None = None
 
-    def fit(self, rows: Positions) -> EstimatorPredictor:
-        classes, y, weights = self.targets.classes, self.targets.y[rows], self.targets.weights[rows]
-        model = clone(self.problem.estimator)
-        unseeded = [
-            k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
-        ]
-        model.set_params(**dict.fromkeys(unseeded, self.problem.options.seed))
-        extra = {_weight_name(model): weights} if (weights != 1).any() else {}
-        model.fit(self.problem.take_rows(rows), y if classes is None else classes[y], **extra)
-        self.tick()
-        return EstimatorPredictor(model, classes)
+    def options_of(self, fit: Fit) -> Options:
+        return self.options
 
-    def cross_fit(self, mask: Flags, transition: Floats | None = None) -> _Round:
-        targets, given = self.targets, self.problem.priors.transition
-        scores = np.zeros((len(mask), count_scores(targets.classes)))
-        for fold in self.folds:
-            training = mask.copy()
-            training[fold] = False
-            if not training.any():
-                raise ValueError("No row was admitted: every loss is above lambda_max. Raise it.")
-            scores[fold] = self.fit(np.flatnonzero(training)).scores(self.problem.take_rows(fold))
-        if targets.classes is None:
-            sizes = np.abs(targets.y - scores[:, 0])
-            error = (
-                math.hypot(*sizes[self.clean]) / math.sqrt(self.clean.sum())
-                if self.judged
-                else DEVIATIONS_PER_MEDIAN * np.median(sizes[self.used])
+    def expanded(self, weights: Floats) -> Floats:
+        return weights
+
+    def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
+        y, kept = self._hard_labels(evidence, previous)
+        if self.last and np.array_equal(y, self.last[0]) and np.array_equal(kept, self.last[1]):
+            return self.last[2]
+        n_scores = count_scores(self.targets.classes)
+        scores = np.zeros((len(y), n_scores))
+        for fold in range(FOLDS):
+            training, rows = (
+                np.flatnonzero(kept & (self.folds != fold)),
+                np.flatnonzero(self.folds == fold),
             )
-            return _Round(mask, scores, None, max(float(error), 1e-6 * typical_size(targets.y)))
-        noise = ClassNoise.estimate(scores, targets, transition)
-        if given is not None:
-            noise = replace(noise, transition=given)
-        losses = surprises(noise.recalibrated(scores), targets, noise.transition)
-        return _Round(mask, scores, noise, float(targets.weights @ losses))
+            if len(training) and len(rows):
+                scores[rows] = self.fit_rows(training, y).scores(self.problem.take_rows(rows))
+        member = Member(_Recipe(self, y, kept), np.eye(n_scores))
+        self.last = y, kept, Fit(np.zeros((1, n_scores)), HeldOut(scores), (member,))
+        return self.last[2]
 
-    def start(self) -> _Round:
-        """All rows; for numbers, the better of the plausible rows and the clean ones."""
-        if self.targets.classes is not None:
-            return self.cross_fit(self.used)
-        known = self.targets.y[self.clean if self.judged else self.used]
-        median = np.median(known)
-        reach = (
-            3 * np.abs(known - median).max() if self.judged else 10 * typical_size(known - median)
+    def _hard_labels(self, evidence: Evidence, previous: Fit | None) -> tuple[Array, Flags]:
+        """An estimator takes one label a row, so each row gets its likeliest or is left out."""
+        targets, y = self.targets, evidence.y
+        kept = evidence.weights > targets.weights / 2
+        if evidence.likelihoods is None or previous is None:
+            return y, kept
+        posterior = softmax(previous.scores) * evidence.likelihoods[:, y].T + 1e-300
+        likeliest = np.where(evidence.trusted, y, posterior.argmax(axis=1))
+        is_sure = posterior.max(axis=1) > SURE * posterior.sum(axis=1)
+        sure = kept & (is_sure | (likeliest == y))
+        # A class that would be all but lost keeps its given labels.
+        thin = np.bincount(likeliest[sure], minlength=targets.n_classes) < LEAST_CLASS_ROWS
+        return np.where(thin[y], y, likeliest), sure | (kept & thin[y])
+
+    def fit_rows(self, rows: Positions, labels: Array) -> EstimatorPredictor:
+        classes, model, seen = self.targets.classes, self._clone(), None
+        y = labels[rows]
+        if classes is not None:
+            counts = np.bincount(y)
+            if np.count_nonzero(counts > 1) > 1:  # One row of a class cannot be split in two.
+                rows, y = rows[counts[y] > 1], y[counts[y] > 1]
+            seen, codes = np.unique(y, return_inverse=True)
+            if len(seen) == 1:
+                from sklearn.dummy import DummyClassifier
+
+                model = DummyClassifier()
+            # Some models insist on 0, 1, 2 and so on. Others may know the user's labels by name.
+            numbered = np.array_equal(classes, np.arange(len(classes)))
+            y = codes if numbered and not _names_classes(model) else classes[y]
+        X, weights = self.problem.take_rows(rows), self.targets.weights[rows]
+        extra = {_weight_name(model): weights} if (weights != 1).any() else {}
+        model.fit(_safe_indexing(X, rows, axis=1) if self.pairwise else X, y, **extra)
+        self.tick()
+        return EstimatorPredictor(
+            model, classes, seen=seen, columns=rows if self.pairwise else None
         )
-        masks = [self.used & (np.abs(self.targets.y - median) <= reach) | self.clean]
-        masks += [self.clean] * bool(self.clean.sum() >= 4 * FOLDS)
-        return min(map(self.cross_fit, masks), key=lambda each: each.error)
 
-    def losses(self) -> Floats:
-        scores, noise = self.round.scores, self.round.noise
-        if noise is None:
-            return squared(self.targets.y - scores[:, 0])
-        if self.problem.options.lambda_max is None:
-            return noise.doubts(scores, self.targets)
-        return surprises(scores, self.targets, None)
+    def _clone(self) -> Any:
+        """It is seeded, and gives one score a class rather than one for each pair."""
+        model, changes = clone(self.problem.estimator), dict[str, Any]()
+        for name, value in model.get_params().items():
+            if name.endswith("random_state") and value is None:
+                changes[name] = self.options.seed
+            elif name.endswith("decision_function_shape"):
+                changes[name] = "ovr"
+        return model.set_params(**changes)
 
-    def select(self, threshold: float) -> int:
-        self.mask = self.used & (self.losses() < threshold) | self.clean
-        return int(self.mask.sum())
 
-    def refit(self) -> bool:
-        if not np.array_equal(self.mask, self.round.mask):
-            noise = self.round.noise
-            self.round = self.cross_fit(self.mask, noise.transition if noise else None)
-        return True
-
-    def objective(self, threshold: float) -> float:
-        reward = 0 if math.isinf(threshold) else threshold * ~self.clean
-        return float(self.targets.weights[self.mask] @ (self.losses() - reward)[self.mask])
-
-    def run(self) -> tuple[Options, History, bool]:
-        """One run of the loop, at a cap taken from the latest held-out losses."""
-        cap = (
-            KEEP_BELOW
-            if self.round.noise
-            else (widened(CUT, self.clean.sum() if self.judged else 1e6) * self.round.error) ** 2
-        )
-        options = scheduled(self.problem.options, cap, 1, math.inf)
-        return options, *pace(self, options, lambda: None)
+def _names_classes(model: Any) -> bool:
+    params = model.get_params().items()
+    return any(name.endswith("class_weight") and isinstance(value, dict) for name, value in params)
 
 
 def _weight_name(model: Any) -> str:
@@ -184,47 +174,25 @@ def _weight_name(model: Any) -> str:
     return f"{name}__{_weight_name(last)}"
 
 
-def fit_estimator(problem: Problem, tick: Tick) -> Model:
-    paced = _CrossFitted(problem.weighted_by_class(), tick)
-    targets = paced.targets
-    paced.round = paced.cross_fit(paced.used) if problem.options.unpaced else paced.start()
-
-    best = None
-    for _ in range(MOST_ROUNDS if problem.options.lambda_max is None else 1):
-        last, run = best, paced.run()
-        if best is None or paced.round.error < best[0].error:
-            best = paced.round, *run
-        if last and paced.round.error > 0.99 * last[0].error:
-            break
-    assert best is not None
-    chosen, options, history, converged = best
-
-    predictor, scores = paced.fit(np.flatnonzero(chosen.mask)), chosen.scores
-    if len(others := np.flatnonzero(~paced.used)):
-        scores[others] = predictor.scores(problem.take_rows(others))
-    noise: ClassNoise | NumberNoise | None = chosen.noise
-    if chosen.noise and options.refit:
-        predictor = replace(predictor, mixing=chosen.noise.mixing, bias=chosen.noise.bias)
-    elif not chosen.noise and options.refit and paced.judged:
-        clean = paced.clean
-        ridge = CleanRidge(
-            np.zeros((clean.sum(), 1)), targets.weights[clean], True, 1e-6 * chosen.error
+def _find_copies(X: Any) -> Positions | None:
+    """X may hold anything, so rows are compared by a digest of their bytes or their text."""
+    if is_sparse(X):
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        rows: Any = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+        telling = X.nnz >= LEAST_CELLS * X.shape[0]
+    elif isinstance(X, np.ndarray) and X.dtype != object:
+        rows, telling = (
+            (row.tobytes() for row in X),
+            X.ndim != 2 or np.count_nonzero(X[0]) >= LEAST_CELLS,
         )
-        ways = ridge.corrections(targets.y[clean], scores[clean, 0], refit=True)
-        blend = normalised(ways.log_evidence)
-        gain, shift = blend @ ways.gain, blend @ ways.shift
-        predictor, scores = (
-            replace(predictor, mixing=np.array([[gain]]), bias=shift),
-            gain * scores + shift,
+    elif (frame := frames.wrap(X)) is not None and len(frame.shape) == 2:
+        rows, telling = (
+            (repr(row).encode() for row in frame.iter_rows()),
+            frame.shape[1] >= LEAST_CELLS,
         )
-    audit = (noise or NumberNoise.estimate(scores, targets)).audit(scores, targets)
-
-    params = {
-        k: v for k, v in options.in_effect().items() if k == "loss" or k not in LINEAR_OPTIONS
-    }
-    params |= {"estimator": problem.estimator, "correction": False}
-    transition = chosen.noise.transition if chosen.noise else None
-    audit = replace(audit, origin=problem.origin)
-    return EstimatorModel(
-        targets.classes, chosen.mask, history, converged, params, transition, predictor, audit
-    )
+    else:
+        rows, telling = (repr(row).encode() for row in X), True
+    if not telling:
+        return None
+    digests = b"".join(hashlib.blake2b(row, digest_size=7).digest() + b"\0" for row in rows)
+    return equal_keys(np.frombuffer(digests, "<i8"))

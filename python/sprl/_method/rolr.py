@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from sprl._data.problem import Problem
-from sprl._learners.linear.engine import Engine, Outcome, Run
+from sprl._learners.linear.engine import Engine
 from sprl._learners.pacing import History
-from sprl._method.linear import assemble
-from sprl._method.plan import Part, Plan
-from sprl._noise.classes import ClassNoise
-from sprl._noise.numbers import typical_size
-from sprl._results.audit import Audit
-from sprl._results.model import Model
+from sprl._method.plan import Plan
+from sprl._noise.statistics import typical_size
 
 EXTREME = 4.0  # times the median norm
 MOST_PASSES = 50
 
 
-def fit_rolr(problem: Problem, trim: float) -> Model:
+def fit_rolr(problem: Problem, trim: float) -> tuple[Plan, Engine]:
     """Alternate between the best unit w for the kept rows and the rows of least |y x.w|."""
     features, targets = problem.features, problem.targets
     if features is None or problem.priors.class_weight is not None:
@@ -55,19 +50,7 @@ def fit_rolr(problem: Problem, trim: float) -> Model:
             break
 
     history = History(np.array(objectives), np.full(len(counts), math.inf), np.array(counts))
-    part = Part(
-        Run(problem.options), Outcome(weights, last, history, bool(converged)), np.eye(len(lengths))
+    plan = Plan(
+        engine.units, weights, problem.options, history, bool(converged), None, selected=last
     )
-
-    def audit() -> Audit:
-        return replace(
-            ClassNoise.estimate(scores, targets).audit(scores, targets), origin=problem.origin
-        )
-
-    return assemble(
-        Plan(engine.units, [part], weights, None, None),
-        targets.classes,
-        features.names,
-        last,
-        audit,
-    )
+    return plan, engine

@@ -1,25 +1,35 @@
-"""The transition matrix, and what it says of each class label."""
+"""The noise model for classes: a transition matrix, and how far to believe in it."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sprl._base import core
-from sprl._base.types import Floats, Positions
+from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._data.targets import Targets
-from sprl._learners.linear.engine import doubts
-from sprl._learners.linear.predictor import softmax
-from sprl._noise.statistics import known_originals, lottery, odds_shift, sigmoid, spread_out
-from sprl._results.audit import Audit
+from sprl._noise import belief
+from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
+from sprl._noise.statistics import logit, normalised, sampling_priorities, sigmoid, softmax
+from sprl._noise.transition import TransitionFit
 
-KEEP_BELOW = math.log(2)  # the doubt of a label that is as likely right as wrong
-MOST_ROWS = 8000  # of each kind, clean and noisy: enough for a model this small
-ROWS_PER_CLASS = 200
-WEAK_GAIN = 0.5  # the most spread of logits that carry no signal
-MAJORITY_ODDS = 3.0  # the prior log-odds that most labels are right
+REAL_SHARES = np.array([0, 0.5, 1])  # The hypotheses: how much of the modelled noise is real.
+LOG_PRIOR = np.array([0, -4.0, -2.5])
+# Noisy labels also fit T better where the learner is merely unsuited to the data. So however many
+# there are, they count as this many rows, and for no more than these log-odds.
+NOISY_ROWS_WORTH = 200
+MOST_NOISY_EVIDENCE = 6.0
+
+
+def surprises(
+    scores: Floats, y: Array, trusted: Flags, likelihoods: Floats | None, n_threads: int = 1
+) -> Floats:
+    """-log P(label | x), where the labels that are not trusted pass through `likelihoods`."""
+    n_classes = max(scores.shape[1], 2)
+    direct, blurred = core.LabelModel(), core.LabelModel(likelihoods)
+    loss = core.SoftmaxLoss(core.CrossEntropy(), y, n_classes, trusted, direct, blurred)
+    return loss.values(scores, n_threads)
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,8 @@ class ClassNoise:
     mixing: Floats
     bias: Floats
     n_threads: int = 1
-    shift: float = 0.0  # of the log-odds that a label is wrong
+    belief: float = 1.0
+    shift: float = 0.0  # This is added to the log-odds that a label is wrong.
 
     @classmethod
     def estimate(
@@ -40,176 +51,96 @@ class ClassNoise:
         transition: Floats | None = None,
         *,
         fit_transition: bool = True,
-        fit_scores: bool = True,
+        weigh: bool = True,
         intercept: bool = True,
         n_threads: int = 1,
     ) -> ClassNoise:
-        """Fit the held-out scores' calibration and T together, by the likelihood of all labels.
+        """Fit T, from `transition` if there is one, and a calibration of the held-out scores.
 
-        Without a `transition` to start from, the scores may be those of a model of the noisy
-        labels. A full map between classes then turns them into scores of the true ones.
+        With `weigh`, an estimated T is then weighed against "the labels are right".
         """
-        n_scores = scores.shape[1]
-        fit = _Fit(scores, targets, fit_scores, intercept, n_threads)
+        fit = TransitionFit(scores, targets, intercept, n_threads)
         if transition is None:
             noise = cls(*fit.from_nothing(), n_threads)
         else:
-            found, mixing, bias = fit.from_transition(transition, fit_transition)
-            if not fit_scores:
-                mixing, bias = np.eye(n_scores), np.zeros(n_scores)
-                # Held-out scores with no signal oppose their own labels, as a reversed T would.
-                found = transition if found.trace() < 1 < transition.trace() else found
-            noise = cls(found if fit_transition else transition, mixing, bias, n_threads)
-
-        rows, original = known_originals(targets)
-        if len(rows) == 0:
+            noise = cls(*fit.from_transition(transition, fit_transition), n_threads)
+        if not (weigh and fit_transition and len(fit.noisy_rows)):
             return noise
-        before = replace(
-            targets.take(rows), y=original.astype(np.int32), clean=np.zeros(len(rows), bool)
-        )
-        log_odds = _log_odds(noise.doubts(scores[rows], before))
-        return replace(noise, shift=odds_shift(log_odds, int(np.sum(original != targets.y[rows]))))
+        trusting = cls(*fit.from_transition(np.eye(targets.n_classes), fit=False), n_threads)
+        return noise._weighed(trusting, scores, targets, fit.noisy_rows)
+
+    def _weighed(
+        self, trusting: ClassNoise, scores: Floats, targets: Targets, noisy: Positions
+    ) -> ClassNoise:
+        y, weights = targets.y[noisy], targets.weights[noisy]
+        as_true, as_given = self._surprises(scores[noisy], y)
+        gains = trusting._surprises(scores[noisy], y)[0] - as_given
+        gain = np.average(gains, weights=weights) * min(len(noisy), NOISY_ROWS_WORTH)
+        log_odds = LOG_PRIOR + min(max(gain, 0), MOST_NOISY_EVIDENCE) * REAL_SHARES
+        mean_ratio = np.average(np.exp(as_given - as_true), weights=weights)
+
+        pairs, unpaired = belief.paired_rows(targets), targets.sampled.copy()
+        unpaired[pairs] = False
+        as_true, as_given = self._surprises(scores[unpaired], targets.y[unpaired])
+        ratios = np.exp(as_given - as_true) / mean_ratio
+        log_odds += belief.log_evidence_of_sample(1 + REAL_SHARES[:, None] * (ratios - 1))
+        if targets.original is None or len(pairs) == 0:
+            return replace(self, belief=float(normalised(log_odds) @ REAL_SHARES))
+
+        old = targets.original[pairs].astype(np.int32)
+        chances, was_wrong = self._chances_if_real(scores[pairs], old), old != targets.y[pairs]
+        log_odds += belief.log_evidence_of_pairs(REAL_SHARES[:, None] * chances, was_wrong)
+        real = float(normalised(log_odds) @ REAL_SHARES)
+        shift = belief.odds_shift(logit(real * chances), int(was_wrong.sum()))
+        return replace(self, belief=real, shift=shift)
 
     def recalibrated(self, scores: Floats) -> Floats:
         if len(self.mixing) == 1:
             return scores * self.mixing + self.bias
         return scores @ self.mixing + self.bias
 
-    def doubts(self, scores: Floats, targets: Targets) -> Floats:
-        return doubts(self.recalibrated(scores), targets, self.transition, self.n_threads)
+    def _surprises(self, scores: Floats, y: Array) -> tuple[Floats, Floats]:
+        """-log of the chance that y is each row's true class, and that it is its given label."""
+        scores, none = self.recalibrated(scores), np.zeros(len(y), bool)
+        as_true = surprises(scores, y, none, None, self.n_threads)
+        return as_true, surprises(scores, y, none, self.transition, self.n_threads)
 
-    def audit(self, scores: Floats, targets: Targets) -> Audit:
-        doubt = self.doubts(scores, targets)
-        chances = softmax(self.recalibrated(scores)).T
+    def _chances_if_real(self, scores: Floats, y: Array) -> Floats:
+        """That each label is wrong, by Bayes' rule."""
+        as_true, as_given = self._surprises(scores, y)
+        return (1 - self.transition.diagonal()[y] * np.exp(as_given - as_true)).clip(0, 1)
+
+    def surprises(self, scores: Floats, targets: Targets) -> Floats:
+        """-log P(label | x) of each row."""
+        scores = self.recalibrated(scores)
+        return surprises(scores, targets.y, targets.clean, self.transition, self.n_threads)
+
+    def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
+        chances = self.belief * self._chances_if_real(held_out.scores, targets.y)
+        if self.shift:
+            chances = sigmoid(logit(chances) + self.shift)
+        chances[targets.clean] = 0
+        return chances
+
+    def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
+        trusted = targets.clean
+        if threshold > 0:
+            trusted = trusted | (
+                as_doubt(self._chances_if_real(held_out.scores, targets.y)) < threshold
+            )
+        return Evidence(targets.y, targets.weights, trusted & targets.used, self.transition)
+
+    def believed_transition(self) -> Floats:
+        return self.belief * self.transition + (1 - self.belief) * np.eye(len(self.transition))
+
+    def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
+        probability = self.chances(held_out, targets)
+        chances = softmax(self.recalibrated(held_out.scores)).T
         uncertainty = (1 - (chances**2).sum(axis=0)).clip(0, 1)
-        priority = lottery(uncertainty**2, (targets.y + uncertainty) / targets.n_classes)
+        strata = (targets.y + uncertainty) / targets.n_classes
         labelled = np.flatnonzero(~targets.missing)
         chances[:, labelled] *= self.transition[:, targets.y[labelled]] + 1e-12
         chances[targets.y[labelled], labelled] = -1
-        probability = sigmoid(_log_odds(doubt) + self.shift)
-        return Audit.of(
-            targets, chances.argmax(axis=0).astype(np.int32), probability, doubt, priority
-        )
-
-
-def _log_odds(doubt: Floats) -> Floats:
-    return np.log(np.expm1(doubt.clip(1e-12, 30)))
-
-
-def _sample(scores: Floats, targets: Targets) -> Positions:
-    most = max(MOST_ROWS, ROWS_PER_CLASS * targets.n_classes)
-    used = targets.weights > 0
-    kinds = (np.flatnonzero(used & targets.clean), np.flatnonzero(used & ~targets.clean))
-    first = scores[:, 0]
-    order = targets.y + first / (2 + 2 * np.abs(first))  # by label, then by score
-    return np.concatenate([spread_out(rows, most, order) for rows in kinds])
-
-
-def _swap_gains(table: Floats) -> Floats:
-    """[i, j] is the rise in the trace if lines i and j change places."""
-    excess = table - table.diagonal()
-    return excess + excess.T
-
-
-class _Fit:
-    """Priors and starting points for the core's LabelLikelihood, whose header gives the model."""
-
-    def __init__(
-        self, scores: Floats, targets: Targets, fit_scores: bool, intercept: bool, n_threads: int
-    ) -> None:
-        self.c = c = targets.n_classes
-        self.fit_scores, self.intercept, self.n_threads = fit_scores, intercept, n_threads
-        self.counts = np.eye(c) + 2 / c
-        rows, original = known_originals(targets)
-        np.add.at(self.counts, (targets.y[rows], original.astype(int)), 1)
-
-        rows = _sample(scores, targets)  # the clean ones first
-        self.y, self.clean = targets.y[rows], targets.clean[rows]
-        self.weights = targets.weights[rows] / targets.weights[rows].mean()
-        self.k = int(self.clean.sum())
-        # One score a class, summing to zero; and the way back.
-        self.expand = np.array([[-0.5, 0.5]]) if c == 2 else np.eye(c) - 1 / c
-        self.collapse = np.array([[-1.0], [1.0]]) if c == 2 else self.expand
-        logits = scores[rows] @ self.expand
-        self.mean = self.weights @ logits / len(rows) * intercept
-        logits -= self.mean
-        self.spread = math.sqrt(np.vdot(logits, logits) / logits.size) + 1e-9
-        self.units = logits / self.spread
-
-    def _stack(self, map_: float, logits: Floats | float, bias: float, gain: float) -> Floats:
-        c = self.c
-        table = np.zeros((2 * c + 2, c))
-        table[:c], table[c : 2 * c], table[-2], table[-1, 0] = map_, logits, bias, gain
-        return table
-
-    def _maximise(
-        self, x: Floats, n: int, expected: Floats, fit_map: bool, fit_t: bool, fit_gain: bool = True
-    ) -> Floats:
-        """On the first n rows, with T starting at the `expected` counts."""
-        c = self.c
-        # Only the clean rows can tell the map from T, so with few of them it stays near zero.
-        precision = self._stack(4 + (60 / (self.k + 1)) ** 2, 0, 1, 1 / 25)
-        curvature = 0.4 * (self.k + 0.3 * (n - self.k))
-        steps = self._stack(
-            fit_map, fit_t, self.fit_scores and self.intercept, self.fit_scores and fit_gain
-        )
-        steps /= (
-            precision + self._stack(curvature / c, expected, curvature / c, curvature / 2) + 1e-9
-        )
-        x[c : 2 * c] = np.log(np.maximum(expected, 1e-100))
-        rows = self.units[:n], self.mean, self.y[:n], self.clean[:n], self.weights[:n]
-        likelihood = core.LabelLikelihood(*rows, self.counts, self._stack(0, 0, 0, 1), precision)
-        return likelihood.maximise(x, steps, self.n_threads)
-
-    def _chances(self, x: Floats) -> Floats:
-        """Of each row's true class."""
-        return softmax(self.mean + x[-2] + self.units @ (x[-1, 0] * np.eye(self.c) + x[: self.c]))
-
-    def _naming(self, x: Floats, transition: Floats) -> Positions:
-        """The order of the true classes that makes most labels right, unless clean rows object.
-
-        The noisy labels fit every order equally well, so weak scores would pick one by chance.
-        """
-        order, k = np.arange(self.c), self.k
-        if np.array_equal(transition.argmax(axis=1), order):
-            return order
-        chances = self._chances(x)
-        joint = (self.weights[k:] @ chances[k:])[:, None] * transition
-        clean_fit = np.log(chances[:k] + 0.02 / self.c).T @ (
-            np.eye(self.c)[self.y[:k]] * self.weights[:k, None]
-        )
-        for _ in order:
-            gains = _swap_gains(joint[order]) * (_swap_gains(clean_fit[order]) > -MAJORITY_ODDS)
-            pair = list(divmod(int(gains.argmax()), self.c))
-            if gains.max() <= 0:
-                break
-            order[pair] = order[pair[::-1]]
-        return order
-
-    def _unpack(self, x: Floats, rename: bool) -> tuple[Floats, Floats, Floats]:
-        c = self.c
-        mixing = (x[-1, 0] * np.eye(c) + x[:c]) / self.spread
-        bias = self.mean + x[-2] - self.mean @ mixing
-        transition = np.ascontiguousarray(softmax(x[c : 2 * c]))
-        order = self._naming(x, transition) if rename else np.arange(c)
-        mixing = self.expand @ mixing[:, order] @ self.collapse
-        return transition[order], mixing, bias[order] @ self.collapse
-
-    def from_nothing(self) -> tuple[Floats, Floats, Floats]:
-        """Calibrate on the clean rows alone, read T off the result, and refine both."""
-        c, k = self.c, self.k
-        fit_map = k >= c
-        x = self._maximise(self._stack(0, 0, 0, 1), k, self.counts, fit_map, False)
-        chances = self._chances(x)[k:].T
-        expected = [np.bincount(self.y[k:], line * self.weights[k:], c) for line in chances]
-        x = self._maximise(x, len(self.y), self.counts + expected, fit_map, True)
-        return self._unpack(x, rename=True)
-
-    def from_transition(self, start: Floats, fit: bool) -> tuple[Floats, Floats, Floats]:
-        n = len(self.y)
-        expected = self.counts + start * (n - self.k) / self.c if fit else start
-        x = self._maximise(self._stack(0, 0, 0, self.spread), n, expected, False, fit)
-        if x[-1, 0] <= 0:  # The scores carry no signal, and this would turn the model round.
-            x = self._stack(0, 0, 0, min(self.spread, WEAK_GAIN))
-            x = self._maximise(x, n, expected, False, fit, fit_gain=False)
-        return self._unpack(x, rename=fit and self.fit_scores)
+        suggested = chances.argmax(axis=0).astype(np.int32)
+        priority = sampling_priorities(uncertainty**2, strata)
+        return Verdict(probability, suggested, as_doubt(probability), priority)

@@ -1,112 +1,211 @@
-"""The chance that a numeric label is wrong, from the size of its residual."""
+"""The noise model for numbers: a mixture of all labels, and which of its components are wrong."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import itertools
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from sprl._base.types import Floats
+from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise import belief
+from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
+from sprl._noise.mixture import CORE, LEAST_SCALE, LEAST_VERIFIED, WILD, Mixture, MixtureFit
 from sprl._noise.statistics import (
-    DEVIATIONS_PER_MEDIAN,
-    known_originals,
-    lottery,
+    end_of_tail,
+    logit,
+    median,
     normalised,
-    odds_shift,
+    sampling_priorities,
     sigmoid,
+    spread_out,
+    typical_size,
 )
-from sprl._results.audit import Audit
 
-LEAST_JUDGES = 3
-MOST_ROWS = 100_000
-_TOP = 12.0
-_EDGES = _TOP * np.linspace(0, 1, 201) ** 2
-_GRID = (_EDGES[1:] + _EDGES[:-1]) / 2
-# Log-odds of being wrong, along the grid. The last curve says that only absurd labels are.
-_CURVES = np.array(
-    [a + b * _GRID for b in (1.5, 2.5, 5, 10) for a in np.arange(-12, 0.6, 0.5)]
-    + [10 * (_GRID - 4)]
+MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 1500, 500  # These are enough for a model this small.
+SPIKE = 3  # A value is a spike if it is this many times as common as any other.
+LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of a fit.
+
+# A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
+# displaced, the wild, and the spike. A spike can hold right labels and many more stuck ones.
+HYPOTHESES = np.array(
+    list(itertools.product([0], *[[0, 0.5, 1]] * 3, [0, 0.5, 0.8, 0.95, 1])), np.float64
 )
-_KEPT = sigmoid(-_CURVES)
-_LOG_KEPT = np.log(_KEPT)
+LOG_PRIOR = -2.0 * np.count_nonzero(HYPOTHESES % 1, axis=1)  # A component is rarely split.
+# The prior log-odds that the unrelated, displaced and wild components are wrong, where each is one
+# nat away from the core. They rise with the log of that distance.
+BASE_ODDS = np.array([0.0, -2.5, 0.0])
+ODDS_PER_LOG_DISTANCE = 2.0
+MOST_ODDS = 3.0
+SPIKE_ODDS = -3.0  # Most spikes are true zeros or limits.
 
 
-def _surprise(residuals: Floats, scale: float) -> Floats:
-    """A residual's size as a heavy-tailed law sees it, from 0 to _TOP."""
-    return np.minimum(np.log1p((np.minimum(np.abs(residuals), 1e4 * scale) / scale) ** 2 / 4), _TOP)
+@dataclass(frozen=True)
+class LabelScale:
+    """Where the labels lie. Those over `reach` spreads from the centre are absurd."""
 
+    centre: float
+    spread: float
+    reach: float
+    spike: float  # A value that very many labels share, or else NaN.
 
-def _bins(residuals: Floats, scale: float) -> Floats:
-    position = np.sqrt(_surprise(residuals, scale) / _TOP) * len(_GRID)
-    return np.bincount(np.minimum(position.astype(int), len(_GRID) - 1), minlength=len(_GRID)) * 1.0
+    @classmethod
+    def of(cls, targets: Targets) -> LabelScale:
+        labels, verified = targets.y[targets.used], targets.y[targets.sampled]
+        known = verified if len(verified) >= LEAST_VERIFIED and np.ptp(verified) else labels
+        centre = median(known)
+        spread = typical_size(known - centre)
+        if not 1e-100 < spread < 1e100:
+            raise ValueError(
+                f"y varies by about {spread:.0e}, which is too extreme to square. Rescale it."
+            )
+        scale = cls(centre, spread, math.inf, math.nan)
+        sizes, verified_sizes = np.abs(scale.standard(labels)), np.abs(scale.standard(verified))
+        reach = end_of_tail(sizes, 1)
+        # Labels beyond a gap are real if the verified rows have them about as often.
+        n_beyond = np.count_nonzero(verified_sizes > reach)
+        if n_beyond > 1 and n_beyond / len(verified) < 5 * np.mean(
+            sizes > reach
+        ) - 4 * n_beyond / len(sizes):
+            if np.count_nonzero(sizes > reach) > 2 * n_beyond:
+                reach = end_of_tail(sizes, median(verified_sizes[verified_sizes > reach]))
 
+        values, counts = np.unique(labels[:: len(labels) // 4000 + 1], return_counts=True)
+        runner_up = np.sort(counts)[-2] if len(counts) > 1 else math.inf
+        is_spike = counts.max() > SPIKE * (runner_up + 2)
+        return cls(centre, spread, reach, float(values[counts.argmax()]) if is_spike else math.nan)
 
-def squared(residuals: Floats) -> Floats:
-    """Finite, however wild a label is."""
-    return np.minimum(np.abs(residuals), 1e150) ** 2
+    def standard(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return ((values - self.centre) / self.spread).clip(-1e40, 1e40)
 
+    def is_absurd(self, labels: Floats) -> Flags:
+        return np.abs(self.standard(labels)) > min(self.reach, 1e39)
 
-def typical_size(values: Floats) -> float:
-    """The median of the sizes that are not zero, or else 1."""
-    sizes = np.abs(values[values != 0])
-    return float(np.median(sizes)) if len(sizes) else 1.0
+    def rows(self, labels: Floats, held_out: HeldOut) -> tuple[Floats, Floats, Floats]:
+        """Labels, predictions and variances, as a `Mixture` takes them."""
+        variances = np.zeros(len(labels)) if held_out.variances is None else held_out.variances
+        return self.standard(labels), self.standard(held_out.scores[:, 0]), variances
 
 
 @dataclass(frozen=True)
 class NumberNoise:
-    scale: float
-    chances: Floats  # of being wrong, along the grid
-    centre: float  # of the predictions
-    spread: float
+    scale: LabelScale
+    mixture: Mixture
+    expected: Floats  # The share of wrong labels in each component, averaged over hypotheses.
+    likeliest: Floats  # The same, as the likeliest hypothesis has it.
+    n_threads: int = 1
+    shift: float = 0.0  # This is added to the log-odds that a label is wrong.
 
-    @classmethod
-    def estimate(cls, scores: Floats, targets: Targets, scale: float | None = None) -> NumberNoise:
-        """Clean residuals are all residuals, thinned by 1 - p. Average curves p by their fit.
+    @property
+    def belief(self) -> float:
+        return float(self.expected.max())
 
-        With too few clean rows, a residual of three times `scale` is as likely wrong as not.
-        """
-        residuals, used = targets.y - scores[:, 0], targets.weights > 0
-        right = residuals[used & targets.clean]
-        step = len(residuals) // MOST_ROWS + 1
-        every, labels = residuals[::step][used[::step]], targets.y[::step][used[::step]]
-        if len(every) == 0:
-            every, labels = residuals[used], targets.y[used]
-        tiny = 1e-4 * typical_size(labels - np.median(labels))
-        if len(right) < LEAST_JUDGES:
-            scale = max(scale or DEVIATIONS_PER_MEDIAN * typical_size(every), tiny)
-            chances = sigmoid((4 * np.expm1(_GRID) - 9) / 2)
-        else:
-            scale = max(float(np.sqrt(np.mean(right**2))), tiny)
-            fits = _LOG_KEPT @ _bins(right, scale) - len(right) * np.log(
-                _KEPT @ _bins(every, scale)
-            )
-            fits[-1] += np.log(len(_CURVES))  # it has half of the prior
-            chances = 1 - normalised(fits) @ _KEPT
-        chances = chances.clip(1e-12, 1 - 1e-12)
-        centre = float(np.median(scores[::step]))
-        noise = cls(scale, chances, centre, 2 * typical_size(scores[::step] - centre))
+    def _chances(self, held_out: HeldOut, targets: Targets, wrong_shares: Floats) -> Floats:
+        rows = self.scale.rows(targets.y, held_out)
+        wrong = self.mixture.shares * wrong_shares[:-1]
+        masses = np.column_stack([self.mixture.shares - wrong, wrong])
+        chances = self.mixture.chances_of_wrong(*rows, masses=masses, n_threads=self.n_threads)
+        at_spike = targets.y == self.scale.spike
+        chances[at_spike] = wrong_shares[-1]
+        if self.shift:
+            chances = sigmoid(logit(chances) + self.shift)
 
-        rows, original = known_originals(targets)
-        if len(rows) == 0:
-            return noise
-        known = noise._probability(original - scores[rows, 0])
-        n_wrong = int(np.sum(np.abs(original - targets.y[rows]) > tiny))
-        shift = odds_shift(np.log(known / (1 - known)), n_wrong)
-        return replace(noise, chances=sigmoid(np.log(chances / (1 - chances)) + shift))
+        # A verified label is either right, or is a rare slip of any size.
+        clean = np.flatnonzero(targets.clean)
+        masses[:, 1] = 0
+        masses[WILD, 1] = belief.SLIP**1.5
+        slips = self.mixture.chances_of_wrong(
+            *(each[clean] for each in rows), masses=masses, n_threads=1
+        )
+        chances[clean] = slips * (slips > 0.5) * ~at_spike[clean]
+        chances[np.abs(rows[0]) > min(self.scale.reach, 1e39)] = 1
+        return chances
 
-    def _probability(self, residuals: Floats) -> Floats:
-        return np.interp(_surprise(residuals, self.scale), _GRID, self.chances)
+    def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
+        return self._chances(held_out, targets, self.expected)
 
-    def audit(self, scores: Floats, targets: Targets) -> Audit:
-        predictions = scores[:, 0]
-        residuals = targets.y - predictions
-        losses = squared(residuals)
-        probability = self._probability(residuals)
-        # The clean rows calibrate the fit, so they must stay nearly representative.
-        height = np.tanh((predictions - self.centre) / self.spread)
-        strata = (
-            np.floor(2.49 * (1 + height)) + (1 + np.tanh(residuals / (3 * self.scale))) / 2
-        ) / 5
-        priority = lottery((0.3 + probability) * (0.5 + np.abs(height)), strata)
-        return Audit.of(targets, predictions, probability, losses, priority)
+    def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
+        right = 1 - self._chances(held_out, targets, self.likeliest)
+        trusted = right > math.exp(-threshold)
+        right[trusted] = 1
+        right[right < LEAST_WEIGHT] = 0
+        return Evidence(targets.y, targets.weights * right, trusted & targets.used)
+
+    def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
+        probability = self.chances(held_out, targets)
+        labels, predictions, _ = self.scale.rows(targets.y, held_out)
+        residuals = labels - predictions
+        # The clean rows calibrate the fit, so the next ones must stay nearly representative.
+        mixture = self.mixture
+        height = np.tanh((predictions - mixture.prediction_centre) / mixture.prediction_spread)
+        strata = (np.floor(2.49 * (1 + height)) + (1 + np.tanh(residuals)) / 2) / 5
+        priority = sampling_priorities((0.3 + probability) * (0.5 + np.abs(height)), strata)
+        # The size of the residual ranks the rows whose doubt is the same.
+        losses = as_doubt(probability) + 1e-9 * np.log1p(np.abs(residuals))
+        return Verdict(probability, held_out.scores[:, 0], losses, priority)
+
+
+class NumberNoiseFit:
+    """Estimates the noise of one set of labels, under predictions that change by the round."""
+
+    def __init__(self, targets: Targets, scale: LabelScale, n_threads: int = 1) -> None:
+        self.targets, self.scale, self.n_threads = targets, scale, n_threads
+        noisy, sampled = np.flatnonzero(targets.used & ~targets.sampled), targets.sampled
+        noisy = spread_out(noisy, MOST_NOISY_ROWS, targets.y)
+        self.rows = np.append(
+            noisy, spread_out(np.flatnonzero(sampled), MOST_CLEAN_ROWS, targets.y)
+        )
+        self.verified, self.weights = sampled[self.rows], targets.weights[self.rows]
+        labels = targets.y[self.rows]
+        self.at_spike = labels == scale.spike
+        self.at_spike &= not self.at_spike.all()
+        rest = ~self.at_spike
+        self.mixtures = MixtureFit(
+            scale.standard(labels[rest]), self.weights[rest], self.verified[rest]
+        )
+
+    def estimate(self, held_out: HeldOut) -> tuple[NumberNoise, Floats]:
+        """The noise, and -log P(label | x) for a fixed sample of the rows."""
+        rows, rest = (
+            self.scale.rows(self.targets.y[self.rows], held_out.take(self.rows)),
+            ~self.at_spike,
+        )
+        mixture = self.mixtures.fit(rows[1][rest], rows[2][rest])
+        logs = mixture.components(*rows)
+        memberships, surprises = _memberships(logs, mixture.shares, self.at_spike)
+
+        noisy_weights = self.weights * ~self.verified
+        totals = noisy_weights @ memberships + 1e-12
+        distances = noisy_weights @ (memberships[:, :-1] * (logs - logs[:, [CORE]])) / totals[:-1]
+        odds = BASE_ODDS + ODDS_PER_LOG_DISTANCE * np.log(np.maximum(distances[1:], 1e-3))
+        log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds.clip(max=MOST_ODDS), SPIKE_ODDS)
+
+        pairs = belief.paired_rows(self.targets)
+        unpaired = self.verified & ~np.isin(self.rows, pairs) if len(pairs) else self.verified
+        right_shares = np.maximum(1 - HYPOTHESES @ totals / totals.sum(), belief.SLIP)
+        ratios = (1 - HYPOTHESES @ memberships[unpaired].T) / right_shares[:, None]
+        log_odds += belief.log_evidence_of_sample(ratios)
+
+        shift = 0.0
+        if self.targets.original is not None and len(pairs):
+            old = self.targets.original[pairs]
+            logs = mixture.components(*self.scale.rows(old, held_out.take(pairs)))
+            chances = HYPOTHESES @ _memberships(logs, mixture.shares, old == self.scale.spike)[0].T
+            was_wrong = np.abs(old - self.targets.y[pairs]) > LEAST_SCALE * self.scale.spread
+            log_odds += belief.log_evidence_of_pairs(chances.clip(0, 1), was_wrong)
+            shift = belief.odds_shift(logit(normalised(log_odds) @ chances), int(was_wrong.sum()))
+        expected, likeliest = normalised(log_odds) @ HYPOTHESES, HYPOTHESES[log_odds.argmax()]
+        noise = NumberNoise(self.scale, mixture, expected, likeliest, self.n_threads, shift)
+        return noise, surprises[rest]
+
+
+def _memberships(logs: Floats, shares: Floats, at_spike: Flags) -> tuple[Floats, Floats]:
+    """Each row's chance of each component, with the spike last, and -log of its density."""
+    lines = logs.T.copy()
+    top = lines.max(axis=0)
+    joint = np.exp((lines - top).clip(min=-600)) * shares[:, None]
+    total = joint.sum(axis=0)
+    return np.vstack([joint * (~at_spike / total), at_spike]).T, -top - np.log(total)

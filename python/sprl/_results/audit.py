@@ -11,6 +11,7 @@ import numpy as np
 from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._data.frames import Origin
 from sprl._data.targets import Targets
+from sprl._noise.interface import Verdict
 
 SUSPECT = 0.5
 ARRAYS = ("given", "suggested", "missing", "clean", "probability", "losses", "priority")
@@ -45,15 +46,9 @@ class Audit:
     rows: Positions | int = 0  # the rows' positions in X, or that of the first
 
     @classmethod
-    def of(
-        cls,
-        targets: Targets,
-        suggested: Array,
-        probability: Floats,
-        losses: Floats,
-        priority: Floats,
-    ) -> Audit:
-        probability[targets.clean], probability[targets.missing] = 0, 1
+    def of(cls, targets: Targets, verdict: Verdict) -> Audit:
+        probability, suggested, losses, priority = verdict
+        probability[targets.missing] = 1
         return cls(
             targets.y, suggested, targets.missing, targets.clean, probability, losses, priority
         )

@@ -15,8 +15,10 @@ from sprl._base import core, display
 from sprl._base.scalars import check_count
 from sprl._base.types import Array, Flags, Floats, Positions, Task
 from sprl._data.features import is_dask
-from sprl._learners.linear.predictor import LinearPredictor, Predictor, softmax
+from sprl._learners.interface import Predictor
+from sprl._learners.linear.predictor import LinearPredictor
 from sprl._learners.pacing import History
+from sprl._noise.statistics import softmax
 from sprl._results import file
 from sprl._results.audit import Audit, Tally
 from sprl._results.header import NeedsCodeError
@@ -74,6 +76,13 @@ class Model:
         """A number, or one for each class beyond two classes."""
         intercept = self._linear("intercept").weights[-1]
         return float(intercept[0]) if len(intercept) == 1 else intercept
+
+    @property
+    def estimator(self) -> Any:
+        """With `estimator=`: the fitted clone that has the largest share in the model."""
+        if (found := getattr(self._predictor, "estimator", None)) is None:
+            raise AttributeError("This model was not fitted with estimator=, so it has none.")
+        return found
 
     @property
     def feature_names(self) -> tuple[Any, ...] | None:

@@ -16,8 +16,9 @@ from torch import Tensor, nn
 
 from sprl._base.types import Floats, Positions
 from sprl._data.folds import deal
-from sprl._learners.linear.predictor import softmax
-from sprl._noise.classes import KEEP_BELOW, ClassNoise
+from sprl._noise.classes import ClassNoise
+from sprl._noise.interface import KEEP_BELOW, HeldOut
+from sprl._noise.statistics import softmax
 from sprl._results.audit import Audit
 from sprl.torch._networks import as_scores
 from sprl.torch._steps import mean_where
@@ -37,7 +38,7 @@ class Evidence:
 
     @property
     def transition(self) -> Floats:
-        return self.noise.transition
+        return self.noise.believed_transition()
 
     @property
     def doubt(self) -> Floats:
@@ -55,7 +56,9 @@ class Evidence:
 def survey(run: Run) -> Evidence:
     scores = as_scores(_held_out(run))
     noise = ClassNoise.estimate(scores, run.targets)
-    return Evidence(scores, noise, noise.audit(scores, run.targets))
+    return Evidence(
+        scores, noise, Audit.of(run.targets, noise.verdict(HeldOut(scores), run.targets))
+    )
 
 
 def _held_out(run: Run) -> Tensor:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprl._base import core
 from sprl._base.progress import Tick
-from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._base.types import Array, Flags, Floats
 from sprl._data.features import Features
 from sprl._data.options import Loss, Options
 from sprl._data.targets import Targets
 from sprl._learners.linear.units import Units, label_origin
 from sprl._learners.pacing import History, pace
-from sprl.losses import Logistic, SoftmaxLoss
+from sprl._noise.interface import Evidence
+from sprl.losses import SoftmaxLoss
 
 EXACT = 1e-10
 CONJUGATE_GRADIENT_TOLERANCE = 1e-8
@@ -29,10 +31,11 @@ class Run:
     options: Options
     start: Floats | None = None  # None: the anchor if there is one, else the clean rows' fit
     anchor: Floats | None = None
-    transition: Floats | None = None  # to correct the noisy rows' loss by
-    gate: Floats | None = None  # a transition matrix, to select rows by their doubt at the start
+    transition: Floats | None = None  # The noisy rows' loss is corrected by this.
+    # What the run is told of an engine's rows. By default that is their given labels.
+    judge: Callable[[Engine], Evidence] | None = None
     tolerance: float = EXACT
-    from_sample: bool = False  # whether a smooth loss's solve may start on a sample of the rows
+    from_sample: bool = False  # Whether a smooth loss's solve may start on a sample of the rows.
 
     def uses_sample(self, n_rows: int, uses_gram: bool) -> bool:
         smooth = isinstance(self.options.loss, SoftmaxLoss)
@@ -45,8 +48,7 @@ class Run:
         return core.Penalty(self.options.alpha, self.options.theta or 0, self.anchor)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     weights: Floats
     selected: Flags
     history: History
@@ -79,22 +81,6 @@ def compile_loss(
     return core.SoftmaxLoss(loss._compiled(), y, n_classes, clean, for_clean, for_noisy)
 
 
-def surprises(
-    scores: Floats, targets: Targets, transition: Floats | None, n_threads: int = 1
-) -> Floats:
-    """-log P(label | x), where noisy rows' labels pass through `transition`."""
-    loss = compile_loss(Logistic(), targets.y, targets.n_classes, targets.clean, True, transition)
-    return loss.values(scores, n_threads)
-
-
-def doubts(scores: Floats, targets: Targets, transition: Floats, n_threads: int = 1) -> Floats:
-    """-log P(the label is right | x, label), by Bayes' rule. Meaningless on clean rows."""
-    doubt = surprises(scores, targets, None, n_threads)
-    doubt -= surprises(scores, targets, transition, n_threads)
-    doubt -= np.log(np.maximum(transition.diagonal(), 1e-100))[targets.y]
-    return np.maximum(doubt, 0, out=doubt)
-
-
 def measure(
     design: core.Design, targets: Targets, options: Options, has_clean_rows: bool
 ) -> tuple[Floats, float]:
@@ -115,12 +101,15 @@ def measure(
 
 
 class Engine:
-    """The core's design and solver for one set of rows. The solver keeps its sums between runs."""
+    """The core's design and solver for one set of rows. The solver keeps its sums between runs.
+
+    Its `targets` are in working units.
+    """
 
     def __init__(
         self, features: Features, targets: Targets, options: Options, units: Units | None = None
     ) -> None:
-        self.features, self.targets, self.options = features, targets, options
+        self.features, self.options = features, options
         self.n_threads = options.n_threads or 1
         self.design = design = core.Design(features.matrix, self.n_threads)
         if units is None:
@@ -131,38 +120,34 @@ class Engine:
                 design.scale(*measure(design, targets, options, has_clean_rows), standardize)
             units = Units.of(design, label_origin(targets, intercept))
         self.adopt(units)
-        self.y = targets.y - units.origin if units.origin else targets.y
+        self.targets = targets.measured_from(units.origin)
 
     def adopt(self, units: Units) -> None:
         self.units = units
         units.impose(self.design)
         self._solver: core.Solver | None = None
 
-    def row_size(self) -> float:
-        """The mean squared length of a working row."""
-        return float(self.units.sizes @ self.units.sizes) or 1.0
+    def evidence(self, run: Run) -> Evidence:
+        if run.judge is not None:
+            return run.judge(self)
+        return Evidence(self.targets.y, self.targets.weights, self.targets.clean, run.transition)
 
-    def loss(self, run: Run, hinge_rounding: float = 0) -> core.Loss:
-        options, targets = run.options, self.targets
+    def loss(self, options: Options, evidence: Evidence, hinge_rounding: float = 0) -> core.Loss:
+        n_classes, trusted = self.targets.n_classes, evidence.trusted
+        correction = options.correction, evidence.likelihoods
         return compile_loss(
-            options.loss,
-            self.y,
-            targets.n_classes,
-            targets.clean,
-            options.correction,
-            run.transition,
-            hinge_rounding,
+            options.loss, evidence.y, n_classes, trusted, *correction, hinge_rounding
         )
 
-    def solver(self, run: Run) -> core.Solver:
+    def solver(self, run: Run, evidence: Evidence) -> core.Solver:
         """The solver for the run's loss, standing at the run's start if it has one."""
         kinds: dict[Any, Any] = {"squared": core.RidgeSolver, "hinge": core.HingeSolver}
         kind = kinds.get(run.options.loss, core.SmoothSolver)
         solver = self._solver
         if solver is None or not isinstance(solver, kind):
-            solver = self._solver = kind(self.design, self.loss(run))
+            solver = self._solver = kind(self.design, self.loss(run.options, evidence))
         elif isinstance(solver, core.SmoothSolver):
-            solver.set_loss(self.loss(run))
+            solver.set_loss(self.loss(run.options, evidence))
         if isinstance(solver, core.SmoothSolver):
             solver.uses_sample = run.uses_sample(self.design.n_rows, self.design.uses_gram)
         solver.tolerance = run.tolerance
@@ -172,36 +157,18 @@ class Engine:
             solver.coefs = run.start
         return solver
 
-    def mask(
-        self, run: Run, solver: core.Solver, held_out: Floats | None = None
-    ) -> core.LinearModel:
-        """The run's model under the loop. `held_out` may improve on the start's own scores."""
-        offsets: Floats = np.empty(0)
-        if run.gate is not None:
-            assert run.start is not None
-            scores = self.design.scores(run.start)
-            judged = scores if held_out is None else held_out
-            offsets = doubts(judged, self.targets, run.gate, self.n_threads)
-            offsets -= self.loss(run).values(scores, self.n_threads)
-        targets = self.targets
-        barred = targets.weights == 0 if run.options.unpaced else targets.missing
-        return core.LinearModel(
-            solver, targets.clean, barred, targets.weights, run.penalty(), offsets
-        )
+    def mask(self, run: Run, evidence: Evidence, solver: core.Solver) -> core.LinearModel:
+        """The run's model under the loop."""
+        barred = evidence.weights == 0 if run.options.unpaced else self.targets.missing
+        always = evidence.trusted if run.judge else self.targets.clean
+        return core.LinearModel(solver, always, barred, evidence.weights, run.penalty())
 
-    def run(self, run: Run, tick: Tick, held_out: Floats | None = None) -> Outcome:
-        solver = self.solver(run)
-        model = self.mask(run, solver, held_out)
+    def run(self, run: Run, tick: Tick) -> Outcome:
+        evidence = self.evidence(run)
+        solver = self.solver(run, evidence)
+        model = self.mask(run, evidence, solver)
         if run.start is None:
             model.start_from_clean_rows()
         with self.features.naming_cells():
             history, converged = pace(model, run.options, tick)
         return Outcome(solver.coefs, model.selected, history, converged)
-
-    def rows(self, positions: Positions) -> Any:
-        """A few rows in working units: an array, or CSR if X is sparse and wider than they are."""
-        if not self.features.matrix.sparse or self.design.n_features <= len(positions):
-            return self.design.gather(positions)
-        rows = self.features.data[positions].astype(np.float64)
-        rows.data = rows.data * self.units.gain[rows.indices]
-        return rows

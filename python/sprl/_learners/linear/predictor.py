@@ -1,9 +1,9 @@
-"""What turns rows into scores."""
+"""A linear model in the user's units."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +12,6 @@ from sprl._base.types import Floats
 from sprl._data.features import read_features
 from sprl._data.frames import check_names
 from sprl._data.options import default_threads
-
-
-class Predictor(Protocol):
-    def scores(self, X: Any) -> Floats:
-        """One line a row: a prediction, the log-odds of the second class, or one score a class."""
-
-
-def softmax(scores: Floats) -> Floats:
-    """Class probabilities from a Predictor's scores."""
-    if scores.shape[1] == 1:
-        scores = np.column_stack([np.zeros(len(scores)), scores])
-    # Reducing over a short last axis is slow, so work with one line a class.
-    shares = np.array(scores.T, dtype=np.float64, order="C")
-    shares -= shares.max(axis=0)
-    np.exp(shares, out=shares)
-    shares /= shares.sum(axis=0)
-    return shares.T
 
 
 @dataclass(frozen=True, eq=False)

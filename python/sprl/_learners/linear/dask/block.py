@@ -9,7 +9,7 @@ from typing import Any
 from dask.sizeof import sizeof
 
 from sprl._base import core
-from sprl._base.types import Flags, Floats, Positions
+from sprl._base.types import Flags, Floats
 from sprl._data.features import Features, read_features
 from sprl._data.frames import Origin
 from sprl._data.targets import Targets
@@ -29,7 +29,6 @@ class Job:
     uses_gram: bool
     uses_sample: bool
     n_threads: int
-    dropped: Positions
     class_weights: Floats | None
 
 
@@ -74,11 +73,6 @@ class Block:
             units.impose(design)
         return design
 
-    def own(self, rows: Positions) -> Positions:
-        """Those of the whole X's `rows` that lie here, as positions in this block."""
-        rows = rows - self.first_row
-        return rows[(rows >= 0) & (rows < len(self.targets.y))]
-
     def adjusted(self, class_weights: Floats | None) -> Targets:
         targets = self.targets
         return targets if class_weights is None else targets.weighted_by_class(class_weights)
@@ -95,7 +89,7 @@ class Block:
         return cache
 
     def normal_sums(self, job: Job, choice: Choice, at: Floats | None) -> tuple[Any, ...]:
-        """The chosen rows' count, noisy weight, offsets, normal sums, and residual sums `at` w."""
+        """The chosen rows' count, noisy weight, normal sums, and residual sums `at` w."""
         with self._lock:
             cache = self._select(job, choice)
             weights, model = cache.model.row_weights, cache.model
@@ -104,11 +98,10 @@ class Block:
                 normal, residuals = cache.selector.normal, ()
                 normal.reweight(cache.sample_weights() if job.uses_sample else weights)
             else:
-                ridge = cache.engine.solver(replace(job.run, start=at))
+                ridge = cache.engine.solver(replace(job.run, start=at), cache.evidence)
                 assert isinstance(ridge, core.RidgeSolver)
                 normal, residuals = ridge.normal, ridge.residual_sums(weights)
-            offsets = model.mask_term(0)
-            return cache.n_selected, offsets - model.mask_term(1), offsets, normal.sums, *residuals
+            return cache.n_selected, -model.mask_term(1), normal.sums, *residuals
 
     def loss_sums(self, job: Job, choice: Choice, at: Floats, sample: bool) -> tuple[Any, ...]:
         with self._lock:
@@ -124,13 +117,13 @@ class Block:
 class _Cache:
     def __init__(self, block: Block, job: Job) -> None:
         options = replace(job.run.options, n_threads=job.n_threads)
-        targets = block.adjusted(job.class_weights).doubting(block.own(job.dropped))
+        targets = block.adjusted(job.class_weights)
         self.key, self.engine = job.key, Engine(block.features(), targets, options, job.units)
         self.engine.design.uses_gram = job.uses_gram
-        self.selector = core.SmoothSolver(
-            self.engine.design, self.engine.loss(job.run, HINGE_ROUNDING)
-        )
-        self.model = self.engine.mask(job.run, self.selector)
+        self.evidence = self.engine.evidence(job.run)
+        loss = self.engine.loss(options, self.evidence, HINGE_ROUNDING)
+        self.selector = core.SmoothSolver(self.engine.design, loss)
+        self.model = self.engine.mask(job.run, self.evidence, self.selector)
         self.choice: int | None = None
         self.sample: Floats | None = None
         self.n_selected = 0

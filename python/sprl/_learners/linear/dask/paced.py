@@ -35,7 +35,7 @@ class DistributedModel(core.PacedModel):
 
     def _sum_normal(self) -> int:
         at = self.reference if self.direct else None
-        count, self.noisy_weight, self.offsets, sums, *self.residuals = self.teams.total(
+        count, self.noisy_weight, sums, *self.residuals = self.teams.total(
             Block.normal_sums, job=self.job, choice=self.choice, at=at
         )
         self.changed, self.sums = not np.array_equal(sums, self.sums), sums
@@ -82,5 +82,5 @@ class DistributedModel(core.PacedModel):
         return self.solved
 
     def objective(self, threshold: float) -> float:
-        mask_term = 0 if math.isinf(threshold) else self.offsets - threshold * self.noisy_weight
+        mask_term = 0 if math.isinf(threshold) else -threshold * self.noisy_weight
         return float(self.loss + self.penalty.value(self.weights) + mask_term)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,11 @@ import numpy as np
 from sprl._base.types import Floats, Positions
 from sprl._data.features import is_sparse, read_features
 from sprl._data.options import Options
-from sprl._data.problem import Priors
+from sprl._data.strata import draw_sample, stratum_counts
 from sprl._data.targets import Targets
 from sprl._learners.linear.dask.block import Block
 from sprl._learners.linear.engine import Engine, Run, measure
 from sprl._learners.linear.units import Units, label_origin
-from sprl._method import classification
-from sprl._method import defaults as _defaults
-from sprl._method import linear as _linear
-from sprl._method.pilot import draw_pilot, stratum_counts
-from sprl._method.plan import Noise, Plan
-from sprl._results.audit import Audit
 
 
 @dataclass(frozen=True)
@@ -54,10 +48,6 @@ def pivots(block: Block, options: Options, class_weights: Floats | None) -> Unit
     return Units.of(design, label_origin(targets, bool(options.fit_intercept)))
 
 
-def given(value: Any) -> Any:
-    return value
-
-
 def column_sums(
     block: Block, units: Units, options: Options, has_clean_rows: bool, class_weights: Floats | None
 ) -> tuple[Floats, float]:
@@ -67,12 +57,10 @@ def column_sums(
 
 def draw(block: Block, rates: Floats | None, seed: int, class_weights: Floats | None) -> Sample:
     targets = block.adjusted(class_weights)
-    rows = (
-        np.arange(len(targets.y))
-        if rates is None
-        else draw_pilot(targets, rates, [seed, block.first_row])
-    )
-    return Sample(block.data[rows], targets.take(rows), rows + block.first_row)
+    rows = np.arange(len(targets.y))
+    if rates is not None:
+        rows, targets = draw_sample(targets, rates, [seed, block.first_row])
+    return Sample(block.data[rows], targets, rows + block.first_row)
 
 
 def join_samples(*samples: Sample) -> Sample:
@@ -88,47 +76,7 @@ def join_samples(*samples: Sample) -> Sample:
 
 def fit_clean_rows(sample: Sample, run: Run, units: Units) -> Floats:
     engine = sample.engine(run.options, units)
-    solver = engine.solver(run)
-    engine.mask(run, solver).start_from_clean_rows()
+    evidence = engine.evidence(run)
+    solver = engine.solver(run, evidence)
+    engine.mask(run, evidence, solver).start_from_clean_rows()
     return solver.coefs
-
-
-def calibrate(sample: Sample, options: Options, priors: Priors, units: Units) -> Plan:
-    plan = _defaults.calibrate(sample.engine(options, units), priors, lambda: None)
-    return replace(plan, dropped=sample.rows[plan.dropped])
-
-
-def recalibrate(
-    sample: Sample, stage: Any, options: Options, priors: Priors, units: Units
-) -> Floats:
-    return classification.recalibrated(sample.engine(options, units), priors, *stage)
-
-
-def without_rows(plan: Plan) -> Plan:
-    parts = [replace(p, outcome=replace(p.outcome, selected=np.empty(0, bool))) for p in plan.parts]
-    return replace(plan, parts=parts, held_out=None)
-
-
-def held_out(plan: Plan, rows: slice) -> Floats:
-    assert plan.held_out is not None
-    return plan.held_out[rows]
-
-
-def selected(plan: Plan, rows: slice) -> Any:
-    return plan.parts[0].outcome.selected[rows]
-
-
-def scores(block: Block, weights: Floats, units: Units) -> Floats:
-    return block.design(units).scores(weights) + units.origin
-
-
-def estimate_noise(sample: Sample, run: Run, weights: Floats, units: Units) -> Noise:
-    found = sample.engine(run.options, units).design.scores(weights) + units.origin
-    return _linear.estimate_noise(found, sample.targets, run)
-
-
-def audit(block: Block, scores: Floats, noise: Noise, run: Run, dropped: Positions) -> Audit:
-    found = _linear.judge(
-        noise, run, np.require(scores, requirements="A"), block.targets, block.own(dropped)
-    )
-    return replace(found, origin=block.origin, rows=block.first_row)

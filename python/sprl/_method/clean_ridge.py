@@ -16,6 +16,7 @@ class Corrections(NamedTuple):
     """Ways to turn scores f into gain * f + shift + a ridge fit. Each array has one line a way."""
 
     log_evidence: Floats
+    log_prior: Floats
     gain: Floats
     shift: Floats
     duals: Floats  # for `CleanRidge.weights`
@@ -38,7 +39,7 @@ class CleanRidge:
             along = X @ self.mean
             kernel = (X @ X.T).toarray() - along - along[:, None] + self.mean @ self.mean
             values, vectors = np.linalg.eigh(kernel * self.root * self.root[:, None])
-        kept = values > 1e-13 * values[-1]
+        kept = values > 1e-13 * values.max(initial=0)
         self.values, self.vectors = values[kept], vectors[:, kept]
         if len(vectors) < k:
             self.vectors = centred @ (self.vectors / np.sqrt(self.values))
@@ -55,9 +56,7 @@ class CleanRidge:
     def _centre(self, values: Floats) -> float:
         return float(self.shares @ values) * self.intercept
 
-    def _fit(
-        self, r: Floats, terms: Floats, widths: Floats, pulls: Floats, lost: int = 0
-    ) -> tuple[Floats, ...]:
+    def _fit(self, r: Floats, terms: Floats, widths: Floats, pulls: Floats) -> tuple[Floats, ...]:
         """Fit r = width * terms c + (X - mean) u + noise, for each width and pull.
 
         The noise has an unknown variance s^2; c ~ N(0, s^2), and u ~ N(0, s^2 / pull). Returns the
@@ -79,32 +78,35 @@ class CleanRidge:
             1 - fitted @ (self.vectors**2).T - ((left_terms @ covariance) * left_terms).sum(axis=2)
         )
         return (
-            (volume - (self.k - lost) * np.log(squares)) / 2,
+            (volume - self.k * np.log(squares)) / 2,
             c[:, :, 0] * widths[:, None],
             residuals * self.root / pulls[:, None],
             residuals / np.maximum(free, 1e-12) / self.root,
         )
 
-    def alone(self, y: Floats, pull: float | None) -> tuple[Floats, Floats]:
-        """The clean-only fit, by default at its likeliest pull, and its held-out residuals."""
-        pulls = self.pulls if pull is None else np.array([max(pull, 1e-6 * self.pulls[0])])
-        flat = np.full((self.k, 1), 1e3 * self.intercept)  # in effect no prior on the intercept
-        centre = self._centre(y)
-        evidence, _, duals, held_out = self._fit(
-            y - centre, flat, np.ones(len(pulls)), pulls, self.intercept
-        )
-        best = evidence.argmax()
-        weights = self.weights(duals[best])
-        weights[-1] += centre
-        return weights, held_out[best]
+    def from_nothing(self, y: Floats) -> Corrections:
+        """The clean-only fits, one for each pull."""
+        level = np.full((self.k, 1), self.intercept * 1.0)
+        centre, widths = self._centre(y), np.ones(len(self.pulls))
+        evidence, c, duals, held_out = self._fit(y - centre, level, widths, self.pulls)
+        priors = np.log(widths / len(widths))
+        return Corrections(evidence, priors, 0 * widths, centre + c[:, 0], duals, held_out)
 
-    def corrections(self, y: Floats, f: Floats, refit: bool) -> Corrections:
-        """Ways to correct held-out scores f: not at all, or with `refit` affinely or by ridge."""
+    def alone(self, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """The likeliest clean-only fit, its held-out residuals and its coefficients' precisions."""
+        ways = self.from_nothing(y)
+        best = ways.log_evidence.argmax()
+        weights = self.weights(ways.duals[best])
+        weights[-1] += ways.shift[best]
+        squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.power(2)
+        sizes = np.maximum(squares.T @ self.shares - self.mean**2, 0) * self.k
+        return weights, ways.held_out[best], sizes + self.pulls[best]
+
+    def corrections(self, y: Floats, f: Floats) -> Corrections:
+        """Ways to correct held-out scores f: not at all, affinely, or by ridge as well."""
         r, off = y - f, 1e30 * self.pulls[-1]
-        ways = [(0.0, off, 1.0)]  # width, pull, prior
-        if refit:
-            ways += [(0.3, off, 0.5), (3.0, off, 0.5)]
-            ways += [(1.0, pull, 1 / len(self.pulls)) for pull in self.pulls]
+        ways = [(0.0, off, 1.0), (0.3, off, 0.5), (3.0, off, 0.5)]  # width, pull, prior
+        ways += [(1.0, pull, 1 / len(self.pulls)) for pull in self.pulls]
         widths, pulls, priors = np.array(ways).T
         noise, centre = self._rms(r - self._centre(r)), self._centre(f)
         level = max(self._rms(y - self._centre(y)), abs(self._centre(r))) * self.intercept
@@ -113,10 +115,9 @@ class CleanRidge:
         slope = c[:, 1] / noise
         evidence = _discounted(evidence - evidence[0], r - held_out, held_out) + evidence[0]
         # A useless model's held-out scores are anti-correlated with y, which is nothing to exploit.
-        evidence = np.where(slope > -1, evidence + np.log(priors), -np.inf)
-        return Corrections(
-            evidence, 1 + slope, c[:, 0] * level / noise - slope * centre, duals, held_out
-        )
+        evidence[slope <= -1] = -np.inf
+        shift = c[:, 0] * level / noise - slope * centre
+        return Corrections(evidence, np.log(priors), 1 + slope, shift, duals, held_out)
 
 
 def _discounted(log_odds: Floats, changes: Floats, residuals: Floats) -> Floats:

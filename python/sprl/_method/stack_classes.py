@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 import sys
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sprl._base import core
-from sprl._base.types import Floats
+from sprl._base.types import Array, Floats
 from sprl._data.features import read_features
-from sprl._learners.linear.engine import Engine, compile_loss
-from sprl._learners.linear.predictor import softmax
+from sprl._data.targets import Targets
+from sprl._learners.interface import Fit, Learner, summed
+from sprl._learners.linear.engine import compile_loss
 from sprl._learners.linear.row_space import compress
-from sprl._noise.statistics import normalised
+from sprl._method.alternation import NEGLIGIBLE
+from sprl._noise.belief import SLIP
+from sprl._noise.interface import HeldOut
+from sprl._noise.statistics import normalised, softmax
 from sprl.losses import Logistic
 
 # The share of the old scores that a refit starts from, and the prior variance of its change to a
@@ -36,13 +41,34 @@ class Refit(NamedTuple):
     held_out: Floats  # the clean rows' scores
 
 
-def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
+def _log_likelihoods(scores: Floats, y: Array) -> Floats:
+    """They are lenient, so that one wrong verified label does not decide an average."""
+    chances = softmax(scores)
+    return np.log((1 - 2 * SLIP) * chances[np.arange(len(y)), y] + 2 * SLIP / chances.shape[1])
+
+
+def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
+    """The two, weighted by their likelihood on the verified rows. The rival starts behind."""
+    rows, identity = targets.sampled, np.eye(fit.scores.shape[1])
+    evidence = [_log_likelihoods(each.scores[rows], targets.y[rows]).sum() for each in (fit, rival)]
+    share = normalised(np.array(evidence) / TEMPERATURE - [0, 2])[1]
+    if share < NEGLIGIBLE:
+        return fit
+    return summed([fit.mapped((1 - share) * identity), rival.mapped(share * identity)])
+
+
+def refit(learner: Learner, targets: Targets, fit: Fit, *, may_forget: bool) -> Fit:
+    share, change, verified_scores = _refit(learner, targets, fit.scores, may_forget)
+    fit = fit.mapped(share)
+    scores = fit.scores + learner.columns.scores(change)
+    scores[targets.sampled] = verified_scores
+    return replace(fit, weights=fit.weights + change, held_out=HeldOut(scores))
+
+
+def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool) -> Refit:
     """Fit the clean rows on [x, held-out scores, 1] in a few ways, and blend by likelihood."""
-    targets, n_scores = engine.targets, scores.shape[1]
-    clean = np.flatnonzero(targets.clean & (targets.weights > 0))
-    unchanged = Refit(
-        np.eye(n_scores), np.zeros((engine.design.n_features + 1, n_scores)), scores[clean]
-    )
+    columns, n_scores, clean = learner.columns, scores.shape[1], np.flatnonzero(targets.sampled)
+    unchanged = Refit(np.eye(n_scores), np.zeros((columns.n_features + 1, n_scores)), scores[clean])
     seen, y = np.unique(targets.y[clean], return_inverse=True)
     if len(seen) < 2 or len(clean) < FOLDS:
         return unchanged
@@ -59,24 +85,23 @@ def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
     weights = targets.weights[clean] / targets.weights[clean].mean()
 
     def log_likelihoods(found: Floats) -> Floats:
-        """Lenient, so that one wrong clean label does not decide the blend."""
-        return weights * np.log(0.98 * softmax(found)[np.arange(len(y)), y] + 0.02 / len(seen))
+        return weights * _log_likelihoods(found, y)
 
     fold = np.argsort(np.lexsort((old[:, 0].round(6), log_likelihoods(old).round(6)))) % FOLDS
     n_folds = min(FOLDS, math.ceil(FOLDS * MOST_SCORED_ROWS / len(clean)))
 
-    intercept = engine.units.intercept
-    features, expand = compress(engine.rows(clean))
+    intercept = columns.intercept
+    features, expand = compress(columns.rows(clean))
     centre = np.zeros(features.shape[1])
     if isinstance(features, np.ndarray) and intercept:
         centre = features.mean(axis=0)
-    used = scores[targets.weights > 0]
+    used = scores[targets.used]
     mean = used.mean(axis=0) * intercept
     spread = math.sqrt(np.mean((used - mean) ** 2)) + 1e-9
     table = _side_by_side(
         features, (scores[clean] - mean) / spread, np.ones((len(y), 1)) * intercept
     )
-    design = core.Design(read_features(table).matrix, engine.n_threads)
+    design = core.Design(read_features(table).matrix, learner.options.n_threads or 1)
     design.uses_gram = design.uses_gram and isinstance(table, np.ndarray)
     loss = compile_loss(Logistic(), y.astype(np.int32), len(seen), np.ones(len(y), bool))
     penalty = 0.25 if len(seen) == 2 else 0.5  # unit variance for each class's weights
@@ -91,7 +116,7 @@ def refit(engine: Engine, scores: Floats, *, may_forget: bool) -> Refit:
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
             break
-        size = math.sqrt(variance / engine.row_size())
+        size = math.sqrt(variance / columns.row_size)
         remap = math.sqrt(MAP_VARIANCE * (2 if n_scores == 1 else 1)) if kept else 0.0
         gain = np.repeat([size, remap, 1.0], [width, n_scores, 1])
         design.coordinates = shift, gain, gain, False

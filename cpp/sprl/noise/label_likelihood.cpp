@@ -1,4 +1,4 @@
-#include "sprl/calibration/label_likelihood.h"
+#include "sprl/noise/label_likelihood.h"
 
 #include <algorithm>
 
@@ -49,7 +49,13 @@ class NegativeLogPosterior final : public Objective {
     auto counts = slope.middleRows(c_, c_);
     counts += data_.counts;
     counts = (counts.rowwise().sum().asDiagonal() * transition - counts).eval();
-    return value;
+
+    Table deviations = log_t.colwise() - log_t.diagonal();
+    deviations.array() -= deviations.sum() / (c_ * (c_ - 1.0));
+    deviations.diagonal().setZero();
+    counts += data_.pooling * deviations;
+    counts.diagonal() -= data_.pooling * deviations.rowwise().sum();
+    return value + data_.pooling * deviations.squaredNorm() / 2;
   }
 
   double accept(double) override { return kLeastGain * c_ * c_; }

@@ -1,0 +1,206 @@
+#include "sprl/noise/label_mixture.h"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+#include <cmath>
+
+#include "sprl/base/lbfgs.h"
+
+namespace sprl {
+namespace {
+
+using Column = Eigen::ArrayXd;
+using Columns = Eigen::ArrayXXd;
+using Mixture = LabelMixture;
+
+constexpr double kPi = 3.141592653589793;
+constexpr double kFarthest = 1e50;  // Residuals are cut here, so that their squares stay finite.
+constexpr double kWildRange = 20;   // The wild component spans this many factors of e.
+constexpr double kMostLogTail = 5;  // Beyond this, Student's t is as good as normal.
+constexpr double kLeastLog = -600;
+constexpr double kLeastGain = 0.05;  // in log-likelihood
+constexpr int kMostSteps = 40;
+constexpr int kStepsPerFisher = 3;
+constexpr Index kChunk = 512;
+
+double log_student_constant(double freedom) {
+  return std::log(std::tgamma((freedom + 1) / 2) / std::tgamma(freedom / 2)) -
+         std::log(freedom * kPi) / 2;
+}
+
+// The components' densities on some rows, with the terms that their derivatives need.
+struct Densities {
+  Densities(const Mixture& mixture, const Mixture::Rows& rows, Index first, Index size)
+      : least_variance(mixture.least_scale * mixture.least_scale),
+        inflation(1 + rows.variances.segment(first, size).array()),
+        centre_basis(size, 4),
+        scale_basis(size, 3),
+        logs(size, Mixture::kComponents) {
+    const auto y = rows.labels.segment(first, size).array();
+    const auto m = rows.predictions.segment(first, size).array();
+    residuals = (y - m).max(-kFarthest).min(kFarthest);
+    // The curved terms use a bounded copy of the prediction, so that they cannot run away.
+    const Column standard =
+        ((m - mixture.prediction_centre) / mixture.prediction_spread).max(-1e6).min(1e6);
+    const Column bounded = standard * (1 + standard.square() / 4).rsqrt();
+    centre_basis << Column::Ones(size), standard, bounded.square(), bounded.cube();
+    scale_basis << Column::Ones(size), bounded, bounded.square();
+
+    // Counting the edges below a label has no branches, so it beats a binary search.
+    for (Index i = 0; i < size; ++i) {
+      logs(i, Mixture::kUnrelated) = mixture.log_densities[(mixture.edges.array() < y[i]).count()];
+    }
+    logs.col(Mixture::kWild) = -(kWildRange * (1 + y.abs().min(kFarthest))).log();
+  }
+
+  void evaluate(const Vector& x) {
+    const Column centred = residuals - (centre_basis * x.segment(Mixture::kCentre, 4)).array();
+    const Column log_scale = scale_basis * x.segment(Mixture::kLogScale, 3);
+    free_variance = (2 * log_scale.max(-100.0).min(100.0)).exp() * inflation;
+    variance = free_variance + least_variance;
+    skew = std::clamp(x[Mixture::kSkew], -5.0, 5.0);
+    freedom = 1 + std::exp(std::min(x[Mixture::kLogTail], kMostLogTail));
+    // The two sides of the core have the scales exp(skew) and exp(-skew).
+    side = 2 * (centred > 0).cast<double>() - 1;
+    slope = centred * (std::cosh(2 * skew) - side * std::sinh(2 * skew)) / variance;
+    square = slope * centred;
+    log_tail = (1 + square / freedom).log();
+    logs.col(Mixture::kCore) = log_student_constant(freedom) - std::log(std::cosh(skew)) -
+                               variance.log() / 2 - (freedom + 1) / 2 * log_tail;
+
+    const double log_displaced_scale = std::clamp(x[Mixture::kLogDisplacedScale], -100.0, 100.0);
+    const double free_displaced = std::exp(2 * log_displaced_scale);
+    displaced_scale = std::sqrt(free_displaced + least_variance);
+    displaced_freedom = free_displaced / (free_displaced + least_variance);
+    displaced = (centred - x[Mixture::kDisplacement]) / displaced_scale;
+    logs.col(Mixture::kDisplaced) =
+        -displaced.square() / 2 - std::log(displaced_scale * std::sqrt(2 * kPi));
+  }
+
+  // Each row's densities over its largest, whose log goes into `top`.
+  Columns relative(Column& top) const {
+    top = logs.col(0).max(logs.col(1)).max(logs.col(2)).max(logs.col(3));
+    return (logs.colwise() - top).max(kLeastLog).exp();
+  }
+
+  const double least_variance;
+  const Column inflation;
+  Eigen::MatrixXd centre_basis, scale_basis;
+  Columns logs;
+  Column residuals, free_variance, variance, side, slope, square, log_tail, displaced;
+  double skew = 0, freedom = 0, displaced_scale = 0, displaced_freedom = 0;
+};
+
+class NegativeLogPosterior final : public Objective {
+ public:
+  NegativeLogPosterior(Densities densities, const Vector& weights, const Vector& doubts,
+                       const Vector& centre, const Vector& precision)
+      : d_(std::move(densities)),
+        weights_(weights),
+        doubts_(doubts),
+        centre_(centre),
+        precision_(precision),
+        gradients_(weights.size(), Mixture::kParameters) {}
+
+  double evaluate(const Table& parameters, Table& slope) override {
+    const Vector x = flat(parameters);
+    d_.evaluate(x);
+    Column top;
+    Columns posterior = d_.relative(top);
+    const Column odds = x.tail(Mixture::kComponents - 1).array().min(50.0).exp();
+    const Column prior_total = 1 + odds.sum() * doubts_.array();
+    for (Index k = 0; k < odds.size(); ++k) posterior.col(k + 1) *= odds[k] * doubts_.array();
+    const Column total = posterior.col(0) + posterior.col(1) + posterior.col(2) + posterior.col(3);
+    posterior.colwise() *= total.inverse().eval();
+
+    write_gradients(posterior);
+    for (Index k = 0; k < odds.size(); ++k) {
+      gradients_.col(Mixture::kShares + k) =
+          posterior.col(k + 1) - odds[k] * doubts_.array() / prior_total;
+    }
+    const Vector pull = precision_.cwiseProduct(x - centre_);
+    slope = pull - gradients_.matrix().transpose() * weights_;
+    return pull.dot(x - centre_) / 2 - weights_.dot((top + (total / prior_total).log()).matrix());
+  }
+
+  // The outer product of the rows' gradients estimates the Fisher information.
+  double accept(double) override {
+    if (n_steps_++ % kStepsPerFisher == 0) {
+      const Eigen::MatrixXd scaled = gradients_.colwise() * weights_.array().sqrt();
+      Eigen::MatrixXd information = precision_.asDiagonal();
+      for (Index j = 0; j < scaled.cols(); ++j) {
+        for (Index k = 0; k <= j; ++k) information(j, k) += scaled.col(j).dot(scaled.col(k));
+      }
+      information.diagonal() *= 1.001;
+      information_.compute(information);
+    }
+    return kLeastGain;
+  }
+
+  Table precondition(const Table& slope) const override {
+    return information_.solve(Vector(flat(slope)));
+  }
+
+ private:
+  // Each row's derivatives of its log-likelihood, in all parameters but the shares.
+  void write_gradients(const Columns& posterior) {
+    const auto core = posterior.col(Mixture::kCore), other = posterior.col(Mixture::kDisplaced);
+    const double freedom = d_.freedom, step = 1e-4;
+    const Column damping = (freedom + 1) / (freedom + d_.square);
+    const Column stretch = damping * d_.square;
+    gradients_.col(Mixture::kDisplacement) = other * d_.displaced / d_.displaced_scale;
+    gradients_.col(Mixture::kLogDisplacedScale) =
+        other * (d_.displaced.square() - 1) * d_.displaced_freedom;
+    const Column by_centre = core * damping * d_.slope + gradients_.col(Mixture::kDisplacement);
+    const Column by_scale = core * (stretch - 1) * d_.free_variance / d_.variance;
+    gradients_.middleCols(Mixture::kCentre, 4) = d_.centre_basis.array().colwise() * by_centre;
+    gradients_.middleCols(Mixture::kLogScale, 3) = d_.scale_basis.array().colwise() * by_scale;
+    gradients_.col(Mixture::kSkew) = core * (stretch * d_.side - std::tanh(d_.skew));
+    const double constant_slope =
+        (log_student_constant(freedom + step) - log_student_constant(freedom - step)) / (2 * step);
+    gradients_.col(Mixture::kLogTail) =
+        core * (freedom - 1) * (constant_slope + (stretch / freedom - d_.log_tail) / 2);
+  }
+
+  Densities d_;
+  const Vector &weights_, &doubts_, &centre_, &precision_;
+  Columns gradients_;
+  Eigen::LLT<Eigen::MatrixXd> information_;
+  int n_steps_ = 0;
+};
+
+}  // namespace
+
+Table LabelMixture::components(const Rows& rows, const Vector& parameters) const {
+  Densities densities(*this, rows, 0, rows.labels.size());
+  densities.evaluate(parameters);
+  return densities.logs.matrix();
+}
+
+Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters,
+                                      const Table& masses, Workers& workers) const {
+  const Index n = rows.labels.size();
+  const Vector right = masses.col(0), wrong = masses.col(1);
+  Vector chances(n);
+  workers.parallel_for(n, kChunk, workers.shards_for(100.0 * n), [&](int, Index at, Index size) {
+    Densities densities(*this, rows, at, size);
+    densities.evaluate(parameters);
+    Column top;
+    const Eigen::MatrixXd relative = densities.relative(top);
+    const Column if_wrong = relative * wrong;
+    chances.segment(at, size) = if_wrong / (if_wrong + (relative * right).array());
+  });
+  return chances;
+}
+
+Vector LabelMixture::maximise(const Rows& rows, const Vector& weights, const Vector& doubts,
+                              const Vector& start, const Vector& centre,
+                              const Vector& precision) const {
+  NegativeLogPosterior objective({*this, rows, 0, rows.labels.size()}, weights, doubts, centre,
+                                 precision);
+  Table x = start;
+  descend(objective, 3, kMostSteps, x);
+  return flat(x);
+}
+
+}  // namespace sprl

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "sprl/base/workers.h"
+
+namespace sprl {
+
+// The density of a numeric label y, given its row's held-out prediction m, as a mixture:
+//
+//   core       y - m is a skewed Student's t. Its centre and its log scale are smooth functions of
+//              m, and its variance grows in proportion to 1 + the row's variance of m.
+//   unrelated  y is drawn from a histogram of all labels, whatever m is.
+//   displaced  y - m is normal, with a centre and a scale of its own.
+//   wild       |y| is equally likely to have any order of magnitude.
+//
+// Labels and predictions are measured from a typical label, in units of the labels' spread.
+struct LabelMixture {
+  enum Component { kCore, kUnrelated, kDisplaced, kWild, kComponents };
+  // The positions of the parameters. The shares are log-odds against the core.
+  enum Parameter {
+    kCentre = 0,    // four coefficients
+    kLogScale = 4,  // three coefficients
+    kSkew = 7,
+    kLogTail,  // the degrees of freedom are 1 + exp(this)
+    kDisplacement,
+    kLogDisplacedScale,
+    kShares,  // one for each component but the core
+    kParameters = kShares + kComponents - 1,
+  };
+
+  struct Rows {
+    VectorView labels, predictions, variances;
+  };
+
+  Vector edges;          // between the histogram's bins
+  Vector log_densities;  // of those bins, with one for each side beyond the edges
+  double least_scale;    // of the core
+  double prediction_centre, prediction_spread;
+
+  // Each component's log-density, without its share: one line a row.
+  Table components(const Rows& rows, const Vector& parameters) const;
+
+  // The chance that each label is wrong. Column 0 of `masses` is each component's mass of right
+  // labels and column 1 of wrong ones.
+  Vector chances_of_wrong(const Rows& rows, const Vector& parameters, const Table& masses,
+                          Workers& workers) const;
+
+  // The most probable parameters under a normal prior, from `start`. A row's `doubts` multiplies
+  // the odds of every component but the core, so it is small on verified rows.
+  Vector maximise(const Rows& rows, const Vector& weights, const Vector& doubts,
+                  const Vector& start, const Vector& centre, const Vector& precision) const;
+};
+
+}  // namespace sprl

@@ -1,0 +1,270 @@
+"""The linear learner, on rows in memory."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sprl._base import core
+from sprl._base.progress import Tick
+from sprl._base.types import Floats, Positions
+from sprl._data.copies import find_copies, joined
+from sprl._data.features import read_features
+from sprl._data.folds import assign_folds
+from sprl._data.options import Options
+from sprl._learners.interface import Fit
+from sprl._learners.linear.balance import balanced_units, units_without_outliers
+from sprl._learners.linear.engine import Engine, Outcome, Run
+from sprl._learners.linear.held_out import LeaveOneOut
+from sprl._learners.linear.row_space import Expand, compress_design
+from sprl._learners.linear.units import Units
+from sprl._noise.interface import Evidence, HeldOut
+from sprl._noise.statistics import median
+from sprl.losses import Logistic, SoftmaxLoss
+
+MOST_GRAM_FEATURES = 4096  # Leave-one-out scores of correlated columns need the Gram matrix.
+WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
+FOLDS = 3  # They stand in where leaving one row out is not possible or not enough.
+LOOSENING = 4.0  # A round of classes divides the penalty by this.
+LEAST_SINGULAR_VALUE = 0.2  # Of an estimated T that backward correction inverts.
+TOLERANCE = 1e-4  # This is far inside the statistical error.
+
+
+@dataclass(frozen=True)
+class State:
+    run: Run  # It made the fit, and starts at the fit's weights before any recalibration.
+    strength: float
+    fold_weights: tuple[Floats, ...] = ()
+
+
+class LinearColumns:
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.intercept = engine, engine.units.intercept
+        self.n_features = engine.design.n_features
+        self.row_size = float(engine.units.sizes @ engine.units.sizes) or 1.0
+
+    def rows(self, positions: Positions) -> Any:
+        engine = self.engine
+        if not engine.features.matrix.sparse or self.n_features <= len(positions):
+            return engine.design.gather(positions)
+        rows = engine.features.data[positions].astype(np.float64)
+        rows.data = rows.data * engine.units.gain[rows.indices]
+        return rows
+
+    def scores(self, weights: Floats, squared: bool = False) -> Floats:
+        return self.engine.design.scores(weights, squared=squared)
+
+
+class LinearLearner:
+    """Its weights are in `units`, once `expanded`. It rescales the engine that it is given."""
+
+    def __init__(
+        self, engine: Engine, anchor: Floats | None, tick: Tick, may_compress: bool = True
+    ) -> None:
+        self.options = options = engine.options
+        if options.is_calibrated:
+            engine.adopt(units_without_outliers(engine))
+        if options.alpha is None:
+            engine.adopt(balanced_units(engine))
+        self.units, self.tick = engine.units, tick
+        self.outliers = self.units.outliers(engine.design)
+        self.anchor = None if anchor is None else self.units.from_user(anchor)
+        copies, groups = find_copies(engine.design), engine.targets.groups
+
+        design, dense = engine.design, not engine.features.matrix.sparse
+        self._expand: Expand | None = None
+        if dense and not options.preset:
+            wide = design.n_features > WIDE * design.n_rows and design.n_rows <= MOST_GRAM_FEATURES
+            if wide and may_compress and anchor is None:
+                engine = self._in_row_space(engine)
+            engine.design.uses_gram = engine.design.n_features <= MOST_GRAM_FEATURES
+        self.engine, self.targets, self.columns = engine, engine.targets, LinearColumns(engine)
+        self.leave_one_out, self.folds = LeaveOneOut(engine, copies), None
+        if groups is not None or (dense and not engine.design.uses_gram and not options.preset):
+            self.folds = assign_folds(
+                self.targets, joined(groups, copies), FOLDS, options.seed or 0
+            )
+
+        self.mean_weight = float(self.targets.weights[self.targets.used].mean())
+        # Under this penalty a score has the same prior variance, whatever the columns.
+        self.first_strength = self.columns.row_size * self.mean_weight
+        if self.targets.n_classes == 2:  # The one score is the difference of two classes' scores.
+            self.first_strength /= 2
+        self.calibrates_theta = anchor is not None and options.theta is None
+        self.is_tuned = options.alpha is None or self.calibrates_theta
+        self.centre = self.anchor  # Theta pulls towards this.
+        if anchor is None and options.theta and (self.targets.clean & self.targets.used).any():
+            alone = Evidence.at_face_value(self.targets, self.targets.clean)
+            self.centre = self.fit(alone).weights
+
+    def _in_row_space(self, engine: Engine) -> Engine:
+        """Wide X has a square one with the same fits."""
+        square, self._expand = compress_design(engine.design)
+        size = len(square)
+        sizes = np.full(size, math.sqrt(LinearColumns(engine).row_size / size))
+        units = Units(np.zeros(size), np.ones(size), sizes, engine.units.intercept)
+        return Engine(read_features(square), engine.targets, engine.options, units)
+
+    def expanded(self, weights: Floats) -> Floats:
+        if self._expand is None:
+            return weights
+        return np.vstack([self._expand(weights[:-1]), weights[-1]])
+
+    def penalised(self, options: Options, strength: float) -> Options:
+        """Give `strength` to theta if the user gave an anchor, and else to alpha."""
+        if self.calibrates_theta:
+            return options.otherwise(theta=strength, alpha=0.0)
+        return replace(
+            options,
+            alpha=strength if options.alpha is None else options.alpha,
+            theta=0.0 if self.centre is None else options.theta or 0.0,
+        )
+
+    def options_of(self, fit: Fit) -> Options:
+        return self.penalised(
+            self.options, fit.state.strength if fit.state else self.first_strength
+        )
+
+    def variance_weights(self, fit: Fit) -> Floats:
+        """A row's squared features times these are roughly the variance of its score."""
+        squares = self.engine.design.measure(self.targets.weights)[:, 1:]
+        ridge = (fit.state.run.options.alpha or 0) + (fit.state.run.options.theta or 0)
+        return self.mean_weight / np.maximum(squares + ridge, 1e-100)
+
+    def usable(self, transition: Floats | None) -> Floats | None:
+        """For backward correction, T with its small singular values raised."""
+        if transition is None or self.options.correction != "backward":
+            return transition
+        left, values, right = np.linalg.svd(transition)
+        raised = left * np.maximum(values, LEAST_SINGULAR_VALUE) @ right
+        return raised / raised.sum(axis=1, keepdims=True)
+
+    def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
+        if len(self.outliers):
+            evidence = replace(evidence, weights=evidence.weights.copy())
+            evidence.weights[self.outliers] = 0
+        state = previous.state if previous else None
+        strength = state.strength if state else self.first_strength
+        if self.targets.classes is None:
+            return self._fit_numbers(evidence, strength)
+        loss = self.options.loss
+        # Other losses are not convex, or give no probabilities, so they cannot start a fit.
+        if previous is None or not isinstance(loss, SoftmaxLoss) or not self.options.is_calibrated:
+            loss = Logistic()
+        strength /= LOOSENING if loosen and previous and not previous.settled else 1
+        return self.fit_classes(evidence, loss, strength, previous)
+
+    def _unpaced(self, strength: float, **changes: Any) -> Options:
+        schedule = {"lambda_init": 1.0, "lambda_max": math.inf, "mu": 1.0, "tol": 0.0}
+        return self.penalised(replace(self.options, **schedule, **changes), strength)
+
+    def fit_classes(
+        self, evidence: Evidence, loss: SoftmaxLoss, strength: float, previous: Fit | None
+    ) -> Fit:
+        evidence = replace(evidence, likelihoods=self.usable(evidence.likelihoods))
+        start = previous.weights if previous else None
+        options = self._unpaced(strength, loss=loss)
+        run = Run(options, start, self.centre, evidence.likelihoods, tolerance=TOLERANCE)
+        solver = self.engine.solver(run, evidence)
+        solver.solve(evidence.weights, run.penalty())
+        self.tick()
+        return self._described(run, strength, evidence, solver, previous)
+
+    def _fit_numbers(self, evidence: Evidence, strength: float) -> Fit:
+        """The penalty is the variance of the noise over that of the coefficients (MacKay 1992)."""
+        n_rows, unit = max(np.count_nonzero(evidence.weights), 1), self.first_strength
+        for _ in range(30):
+            run = Run(self._unpaced(strength), None, self.centre, tolerance=TOLERANCE / 10)
+            solver = self.engine.solver(run, evidence)
+            solver.solve(evidence.weights, run.penalty())
+            self.tick()
+            freedom = solver.normal.degrees_of_freedom()
+            noise = solver.total_loss / max(n_rows - self.columns.intercept - freedom, 1e-3)
+            coef = (solver.coefs - self.anchor if self.calibrates_theta else solver.coefs)[:-1]  # type: ignore[operator]
+            ratio = noise * freedom / max(float(np.vdot(coef, coef)), 1e-300)
+            last, strength = strength, min(max(ratio, 1e-9 * unit), 1e3 * n_rows * unit)
+            if not self.is_tuned or abs(math.log(strength / last)) < 0.3:
+                break
+        return self._described(run, last, evidence, solver, None, freedom)
+
+    def _described(
+        self,
+        run: Run,
+        strength: float,
+        evidence: Evidence,
+        solver: core.Solver,
+        previous: Fit | None,
+        freedom: float | None = None,
+    ) -> Fit:
+        """The fit that `solver` has just made, with its held-out scores."""
+        weights, options, settled = solver.coefs, run.options, True
+        if self.targets.classes is None:
+            freedom = solver.normal.degrees_of_freedom() if freedom is None else freedom
+            held_out = self.leave_one_out.of_numbers(solver, evidence.weights, freedom)
+        else:
+            loss, ridge = (
+                self.engine.loss(options, evidence),
+                (options.alpha or 0) + (options.theta or 0),
+            )
+            held_out = self.leave_one_out.of_classes(solver, loss, evidence.weights, ridge)
+            settled = not self.is_tuned
+        assert held_out.variances is not None
+        held_out.variances[:] *= self.mean_weight
+        fold_weights: tuple[Floats, ...] = ()
+        if self.folds is not None:
+            starts = previous.state.fold_weights if previous and previous.state else ()
+            fold_weights = self._cross_fit(run, evidence, solver, held_out.scores, starts)
+        if self.targets.classes is not None:
+            held_out = self._moderated(held_out)
+        if len(self.outliers):  # Nothing is known of such a row.
+            held_out.scores[self.outliers] = np.median(held_out.scores, axis=0)
+            if held_out.variances is not None:
+                held_out.variances[self.outliers] = 1e6
+        state = State(replace(run, start=weights), strength, fold_weights)
+        return Fit(weights, held_out, state=state, settled=settled)
+
+    def _cross_fit(
+        self,
+        run: Run,
+        evidence: Evidence,
+        solver: core.Solver,
+        scores: Floats,
+        starts: tuple[Floats, ...],
+    ) -> tuple[Floats, ...]:
+        """Write each fold's scores from a fit of the others, which must never have seen it."""
+        found, zero = [], np.zeros_like(solver.coefs)
+        for fold, start in enumerate(starts or [zero] * FOLDS):
+            solver.coefs, rows = start, np.flatnonzero(self.folds == fold)
+            solver.solve(evidence.weights * (self.folds != fold), run.penalty())
+            scores[rows] = self.engine.design.scores(solver.coefs, rows)
+            found.append(solver.coefs)
+            self.tick()
+        return tuple(found)
+
+    def _moderated(self, held_out: HeldOut) -> HeldOut:
+        """Shrink the logits that are unusually uncertain, by the probit approximation."""
+        assert held_out.variances is not None
+        inflation = 1 + math.pi / 8 * held_out.variances
+        usual = median(inflation[self.targets.used])
+        factors = np.sqrt(np.minimum(usual / inflation, 1))
+        scores, centre = held_out.scores, held_out.scores.mean(axis=0)
+        scores -= centre
+        scores *= factors[:, None]
+        scores += centre
+        return HeldOut(scores)
+
+    def pace(self, run: Run, start: Fit) -> tuple[Fit, Outcome]:
+        """Algorithm 1 on the learner's own losses."""
+        if run.options.preset:
+            self.engine.adopt(self.engine.units)  # This forgets the solver and its start.
+        outcome = self.engine.run(run, self.tick)
+        if run.options.loss == "hinge":  # Its scores are no logits, so the start judges the labels.
+            return replace(start, weights=outcome.weights, state=State(run, 0)), outcome
+        evidence = self.engine.evidence(run)
+        solver = self.engine.solver(replace(run, start=None), evidence)
+        evidence = replace(evidence, weights=evidence.weights * outcome.selected)
+        fit = self._described(run, 0.0, evidence, solver, None)
+        return replace(fit, state=replace(fit.state, run=run)), outcome

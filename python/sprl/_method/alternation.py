@@ -1,0 +1,163 @@
+"""The method: alternate a learner and a noise model, then stack the candidates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sprl._base.types import Flags, Floats
+from sprl._data.options import Options
+from sprl._data.targets import Targets
+from sprl._learners.interface import Fit, Learner
+from sprl._learners.linear.engine import Outcome, Run
+from sprl._learners.pacing import History, warn_of_passes
+from sprl._noise import sampling
+from sprl._noise.interface import KEEP_BELOW, Evidence, Noise
+from sprl._noise.statistics import is_clearly_positive
+
+GROWTH = 1.6  # Of the threshold, in a round.
+FIRST_THRESHOLD = KEEP_BELOW / GROWTH**3
+NEGLIGIBLE = 0.02  # A candidate with less belief or a smaller share is not worth its time.
+LEAST_ROWS_ALONE = 50  # Fewer rows cannot both fit and judge a flexible model.
+
+
+class Stage(NamedTuple):
+    """A fit, the noise that its held-out scores reveal, and -log P(label | x) under both."""
+
+    fit: Fit
+    noise: Noise
+    surprises: Floats
+
+
+class Round(NamedTuple):
+    objective: float
+    threshold: float
+    n_selected: int
+
+
+@dataclass(frozen=True)
+class Candidates:
+    plain: Fit  # Of all rows, at face value.
+    paced: Stage
+    rounds: tuple[Round, ...]
+    converged: bool = True
+    # At a given threshold, the paced fit is this run of Algorithm 1 as written.
+    run: Run | None = None
+    outcome: Outcome | None = None
+
+
+class Stack(NamedTuple):
+    fit: Fit
+    plain_share: float
+    paced_share: float
+
+
+class Steps(Protocol):
+    """The steps of the method that differ between classes and numbers."""
+
+    learner: Learner
+    targets: Targets
+
+    def with_targets(self, targets: Targets) -> Steps: ...
+
+    def first_fit(self) -> Fit:
+        """The plain fit, perhaps not yet tuned."""
+
+    def ordinary(self) -> Stage:
+        """The tuned fit of all rows, whatever their labels."""
+
+    def calibrated(self, fit: Fit, like: Stage | None) -> Fit:
+        """With its scores calibrated under that stage's noise, or as if the labels were right."""
+
+    def start(self, plain: Fit) -> Stage: ...
+
+    def stage(self, fit: Fit, before: Stage) -> Stage: ...
+
+    def evidence(self, stage: Stage, threshold: float) -> Evidence: ...
+
+    def candidates(self, plain: Fit, start: Stage, pace: Any) -> tuple[Fit, Stage]:
+        """The finished plain and paced fits. `pace` runs the rounds from a stage."""
+
+    def stack(self, candidates: Candidates) -> Stack: ...
+
+    def final_noise(self, fit: Fit, paced: Stage) -> Noise: ...
+
+
+def find_candidates(steps: Steps) -> tuple[Steps, Candidates]:
+    """The steps come back knowing whether the verified rows can be a random sample."""
+    plain = steps.first_fit()
+    targets = doubting_the_sample(steps.learner, plain)
+    steps, loop = steps.with_targets(targets), _Loop()
+    plain, paced = steps.candidates(plain, steps.start(plain), lambda stage: loop.run(steps, stage))
+    return steps, Candidates(plain, paced, tuple(loop.rounds), loop.converged)
+
+
+class _Loop:
+    def __init__(self) -> None:
+        self.rounds: list[Round] = []
+        self.converged = True
+
+    def run(self, steps: Steps, stage: Stage) -> Stage:
+        """Admit rows under a growing threshold and refit, while the held-out likelihood rises."""
+        options, threshold = steps.learner.options, FIRST_THRESHOLD
+        for number in range(options.max_iter or 1):
+            evidence = steps.evidence(stage, threshold)
+            before, stage = (
+                stage,
+                steps.stage(steps.learner.fit(evidence, stage.fit, number > 0), stage),
+            )
+            gains = before.surprises - stage.surprises
+            if number > 0 and gains.sum() < 0:
+                return before
+            self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
+            rising = (
+                is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
+            )
+            if number > 0 and not rising:
+                return stage
+            threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)
+        self.converged = False
+        warn_of_passes(options)
+        return stage
+
+
+def _round(surprises: Floats, threshold: float, selected: Any) -> Round:
+    """Its objective is SPRL's J, with the held-out likelihood for the loss."""
+    n_selected = int(np.count_nonzero(selected))
+    return Round(surprises.mean() * len(selected) - threshold * n_selected, threshold, n_selected)
+
+
+def in_effect(options: Options) -> Options:
+    schedule = {"lambda_init": FIRST_THRESHOLD, "lambda_max": KEEP_BELOW, "mu": GROWTH}
+    return options.otherwise(**schedule, tol=np.inf)
+
+
+def history(candidates: Candidates, selected: Any) -> History:
+    """The last entry is the verdict on the stacked model, at the threshold's cap."""
+    rounds = [*candidates.rounds, _round(candidates.paced.surprises, KEEP_BELOW, selected)]
+    return History(*map(np.array, zip(*rounds, strict=True)))
+
+
+def own_clean_only(learner: Learner, targets: Targets, right: Flags) -> list[Fit]:
+    """A learner's fit of the verified rows, where no columns allow a linear one."""
+    rows = targets.sampled & right
+    if learner.columns.n_features or rows.sum() < LEAST_ROWS_ALONE:
+        return []
+    return [learner.fit(Evidence.at_face_value(targets, rows))]
+
+
+def doubting_the_sample(learner: Learner, plain: Fit) -> Targets:
+    """The targets, with the verified rows marked as reviewed if they are no random sample."""
+    targets = learner.targets
+    verified, noisy = sampling.compared_rows(targets, plain.scores)
+    if len(verified) < 3 or len(noisy) < 3:
+        return targets
+    features = learner.columns.rows(verified), learner.columns.rows(noisy)
+    scores = plain.scores[verified], plain.scores[noisy]
+    if sampling.picked_by_label(targets, verified, noisy) or sampling.differ_in_features(
+        *features, scores
+    ):
+        return replace(targets, reviewed=targets.clean)
+    return targets

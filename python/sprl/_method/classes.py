@@ -1,0 +1,128 @@
+"""The method's steps for classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sprl._base.types import Floats
+from sprl._data.targets import Targets
+from sprl._learners.interface import Fit, Learner, summed
+from sprl._method.alternation import NEGLIGIBLE, Candidates, Stack, Stage, own_clean_only
+from sprl._method.stack_classes import averaged, refit
+from sprl._noise.classes import ClassNoise
+from sprl._noise.interface import KEEP_BELOW, Evidence
+from sprl._noise.statistics import is_clearly_positive
+
+
+@dataclass(frozen=True)
+class ClassSteps:
+    learner: Learner
+    targets: Targets
+    transition: Floats | None = None  # The user's, if they know it.
+
+    def with_targets(self, targets: Targets) -> ClassSteps:
+        return replace(self, targets=targets)
+
+    @property
+    def refits(self) -> bool:
+        options = self.learner.options
+        return bool(options.refit) and (options.loss != "hinge" or options.is_calibrated)
+
+    def _estimate(self, fit: Fit, transition: Floats | None, **how: bool) -> ClassNoise:
+        how.setdefault("fit_transition", self.transition is None)
+        learner = self.learner
+        settings: dict[str, Any] = {
+            "intercept": learner.columns.intercept,
+            "n_threads": learner.options.n_threads or 1,
+        }
+        return ClassNoise.estimate(fit.scores, self.targets, transition, **how, **settings)
+
+    def _calibrated(self, fit: Fit, noise: ClassNoise) -> Stage:
+        """The noise model's calibration moves into the fit."""
+        fit = fit.mapped(noise.mixing, noise.bias)
+        noise = replace(noise, mixing=np.eye(len(noise.mixing)), bias=0 * noise.bias)
+        weights = self.targets.weights[self.targets.used]
+        surprises = noise.surprises(fit.scores, self.targets)[self.targets.used]
+        return Stage(fit, noise, surprises * weights / weights.mean())
+
+    def first_fit(self) -> Fit:
+        return self.learner.fit(Evidence.at_face_value(self.targets))
+
+    def ordinary(self) -> Stage:
+        return self.tuned(self.first_fit())
+
+    def calibrated(self, fit: Fit, like: Stage | None) -> Fit:
+        return (self.trusting(fit) if like is None else self.stage(fit, like)).fit
+
+    def start(self, plain: Fit) -> Stage:
+        return self._calibrated(plain, self._estimate(plain, self.transition))
+
+    def stage(self, fit: Fit, before: Stage) -> Stage:
+        return self._calibrated(fit, self._estimate(fit, _noise(before).transition, weigh=False))
+
+    def evidence(self, stage: Stage, threshold: float) -> Evidence:
+        if self.learner.options.correction:
+            return stage.noise.evidence(stage.fit.held_out, self.targets, threshold * HARD)
+        trusted = stage.noise.evidence(stage.fit.held_out, self.targets, KEEP_BELOW).trusted
+        return Evidence.at_face_value(self.targets, trusted)
+
+    def trusting(self, fit: Fit) -> Stage:
+        """The fit, calibrated as if every label were right."""
+        identity = np.eye(self.targets.n_classes)
+        return self._calibrated(fit, self._estimate(fit, identity, fit_transition=False))
+
+    def tuned(self, plain: Fit) -> Stage:
+        """Loosen the plain fit while its held-out likelihood clearly rises."""
+        best, evidence = self.trusting(plain), Evidence.at_face_value(self.targets)
+        while not best.fit.settled:
+            stage = self.trusting(self.learner.fit(evidence, best.fit, loosen=True))
+            gains = best.surprises - stage.surprises
+            best = stage if gains.sum() > 0 else best
+            if not is_clearly_positive(gains):
+                break
+        return best
+
+    def candidates(
+        self, plain: Fit, start: Stage, pace: Callable[[Stage], Stage]
+    ) -> tuple[Fit, Stage]:
+        paced = start
+        noisy = self.targets.used & ~self.targets.clean
+        if noisy.any() and start.noise.belief > NEGLIGIBLE / 10:
+            paced = pace(start)
+            paced = self._calibrated(paced.fit, self._estimate(paced.fit, _noise(paced).transition))
+        else:
+            paced = paced._replace(noise=replace(_noise(paced), belief=0.0))
+        if paced.noise.belief < 1 - NEGLIGIBLE:
+            plain = self.tuned(plain).fit
+        return plain, paced
+
+    def stack(self, candidates: Candidates) -> Stack:
+        belief = candidates.paced.noise.belief if candidates.run is None else 1
+        belief = round(belief) if min(belief, 1 - belief) < NEGLIGIBLE else belief
+        identity = np.eye(candidates.plain.scores.shape[1])
+        shares = (belief, candidates.paced.fit), (1 - belief, candidates.plain)
+        fit = summed([fit.mapped(share * identity) for share, fit in shares if share])
+        if self.refits and (self.targets.used & ~self.targets.clean).any():
+            may_forget = self.learner.options.is_calibrated
+            for alone in own_clean_only(self.learner, self.targets, self.targets.used & may_forget):
+                only_verified = self.with_targets(
+                    self.targets.without(np.flatnonzero(~self.targets.sampled))
+                )
+                fit = averaged(self.targets, fit, only_verified.trusting(alone).fit)
+            fit = refit(self.learner, self.targets, fit, may_forget=may_forget)
+        return Stack(fit, 1 - belief, belief)
+
+    def final_noise(self, fit: Fit, paced: Stage) -> ClassNoise:
+        return self._estimate(fit, _noise(paced).transition)
+
+
+HARD = 1.0
+
+
+def _noise(stage: Stage) -> ClassNoise:
+    assert isinstance(stage.noise, ClassNoise)
+    return stage.noise

@@ -1,0 +1,123 @@
+"""Fits the mixture of numeric labels. The core's LabelMixture gives the model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sprl._base import core
+from sprl._base.types import Flags, Floats
+from sprl._noise.statistics import DEVIATIONS_PER_MEDIAN, median
+
+CORE, UNRELATED, DISPLACED, WILD = range(4)
+LEAST_VERIFIED = 3  # Fewer rows cannot show the size of a right label's residual.
+LEAST_SCALE = 1e-6  # A smaller residual, in units of the labels' spread, counts as zero.
+VERIFIED_DOUBT = 0.1  # Verified rows may lie outside the core too, but at this share of the odds.
+CORE_REACH = 2.5  # Rows within this many deviations start in the core.
+# The histogram's edges are at these quantiles, which crowd towards the tails.
+LEVELS = (1 + np.sin(np.linspace(-1, 1, 17) * math.pi / 2)) / 2
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Its methods take labels, held-out predictions and their variances."""
+
+    edges: Floats
+    log_densities: Floats
+    least_scale: float
+    prediction_centre: float
+    prediction_spread: float
+    parameters: Floats
+
+    def _compiled(self) -> core.LabelMixture:
+        predictions = self.prediction_centre, self.prediction_spread
+        return core.LabelMixture(self.edges, self.log_densities, self.least_scale, *predictions)
+
+    @property
+    def shares(self) -> Floats:
+        """Of each component, among the noisy rows."""
+        odds = np.exp(np.append(0, self.parameters[-3:].clip(-50, 50)))
+        return odds / odds.sum()
+
+    def components(self, *rows: Floats) -> Floats:
+        return self._compiled().components(rows[0], rows[1], rows[2], self.parameters)
+
+    def chances_of_wrong(self, *rows: Floats, masses: Floats, n_threads: int) -> Floats:
+        compiled = self._compiled()
+        return compiled.chances_of_wrong(
+            rows[0], rows[1], rows[2], self.parameters, masses, n_threads
+        )
+
+
+class MixtureFit:
+    """Fits mixtures to one set of labels, under predictions that change from round to round."""
+
+    def __init__(self, labels: Floats, weights: Floats, verified: Flags) -> None:
+        self.labels, self.weights = labels, weights / weights.mean()
+        self.doubts = np.where(verified, VERIFIED_DOUBT, 1.0)
+        self.typical = verified if verified.sum() >= LEAST_VERIFIED else np.ones(len(labels), bool)
+
+        ordered = np.sort(labels)
+        steps = np.diff(ordered)
+        rises = np.flatnonzero(steps > LEAST_SCALE)
+        # Labels such as counts lie on a lattice, and no density may be narrower than its step.
+        on_lattice = len(rises) < len(steps) / 2
+        step = median(steps[rises]) if on_lattice and len(rises) else 0.0
+        self.least_scale = max(step / 3, LEAST_SCALE)
+
+        # The edges lie between distinct labels, so that each bin has a width.
+        ranks = np.concatenate([[0], rises + 1, [len(labels)]])
+        margin = 1.5 * self.least_scale + 1e-9 * np.abs(ordered[[0, -1]])
+        between = ordered[rises] + steps[rises] / 2
+        places = np.concatenate([[ordered[0] - margin[0]], between, [ordered[-1] + margin[1]]])
+        nearest = np.interp(LEVELS * len(labels), ranks, np.arange(len(ranks))).round()
+        chosen = np.unique(nearest.astype(int))
+        self.edges = places[chosen]
+        densities = np.diff(ranks[chosen]) / len(labels) / np.diff(self.edges)
+        self.log_densities = np.concatenate([[-600], np.log(densities), [-600]])
+
+    def fit(self, predictions: Floats, variances: Floats) -> Mixture:
+        centre = median(predictions)
+        spread = max(_deviation(predictions - centre), 1e-3)
+        residuals = self.labels - predictions
+        offset = median(residuals[self.typical])
+        residuals -= offset
+        standard = residuals / np.sqrt(1 + variances)
+        scale = max(_deviation(standard[self.typical]), self.least_scale)
+        outside = residuals[np.abs(standard) > CORE_REACH * scale]
+        displacement = median(outside) if len(outside) else 0.0
+        width = max(_deviation(outside - displacement) if len(outside) else 0.0, scale)
+        outside_odds = (len(outside) + 1) / (len(residuals) - len(outside) + 1)
+
+        # Each line is a parameter's start and prior mean, and its prior deviation. The shape may
+        # bend only as far as the predictions vary: without signal, they mirror their own labels.
+        bend, flare = 0.3 * spread, 0.5 * min(2 * spread, 1)
+        start, deviations = np.array(
+            [
+                (offset, 3 * scale),  # the centre: 1, the prediction, its square and its cube
+                (0, spread),
+                (0, bend),
+                (0, bend),
+                (math.log(scale), 2),  # the log scale: 1, the prediction and its square
+                (0, flare),
+                (0, flare),
+                (0, 0.5),  # the skew
+                (2.5, 1.5),  # the log of the tail's degrees of freedom
+                (displacement, 3 * width),
+                (math.log(width), 2),
+                (-3, 2.5),  # the log-odds of the unrelated, displaced and wild components
+                (math.log(outside_odds), 2.5),
+                (-6, 2.5),
+            ]
+        ).T
+        shape = self.edges, self.log_densities, self.least_scale, centre, spread
+        rows = self.labels, predictions, variances, self.weights, self.doubts
+        return Mixture(
+            *shape, core.LabelMixture(*shape).maximise(*rows, start, start, deviations**-2)
+        )
+
+
+def _deviation(values: Floats) -> float:
+    return DEVIATIONS_PER_MEDIAN * median(np.abs(values))

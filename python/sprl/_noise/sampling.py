@@ -1,0 +1,77 @@
+"""Whether the verified rows can be a random sample. Only then may they judge a model."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sprl._base.types import Floats, Positions
+from sprl._data.targets import Targets
+from sprl._noise.statistics import spread_out
+
+FALSE_ALARMS = 1e-3  # The chance that a random sample is refused, at most.
+LEAST_DISTANCE = 0.25  # A smaller difference between two distributions does no harm.
+MOST_ROWS = 300  # Of each kind, verified and noisy.
+MOST_COLUMNS = 8  # Only those whose means differ most are compared in full.
+
+
+def compared_rows(targets: Targets, scores: Floats) -> tuple[Positions, Positions]:
+    """Some of the verified rows and some of the others, with the same spread of scores."""
+    kinds = targets.sampled, targets.used & ~targets.clean
+    verified, noisy = (spread_out(np.flatnonzero(kind), MOST_ROWS, scores[:, 0]) for kind in kinds)
+    return verified, noisy
+
+
+def differ_in_features(verified: Any, noisy: Any, scores: tuple[Floats, Floats]) -> bool:
+    """Whether two sets of rows differ in a column, in their scores or in their confidence.
+
+    Wrong labels cannot cause such a difference, since all of these depend on x alone.
+    """
+    gaps = np.abs(np.ravel(verified.mean(axis=0) - noisy.mean(axis=0)))
+    columns = np.argsort(gaps)[-MOST_COLUMNS:]
+    tables = []
+    for features, own in zip((verified, noisy), scores, strict=True):
+        chosen = features[:, columns]
+        chosen = chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+        extremes = [own[:, 0], np.abs(own[:, 0])] if own.shape[1] == 1 else [np.ptp(own, axis=1)]
+        tables.append(np.column_stack([chosen, *extremes]))
+    limit = _chance_distance(len(tables[0]), len(tables[1]), len(gaps) + 2)
+    return bool(_distances(*tables).max() > limit)
+
+
+def picked_by_label(targets: Targets, verified: Positions, noisy: Positions) -> bool:
+    """Whether the verified labels are a narrow part of the others, as only positives would be.
+
+    Wrong labels spread the noisy labels out, so this asks for a difference that no likely noise
+    would make.
+    """
+    ours, theirs = targets.y[verified], targets.y[noisy]
+    if targets.classes is not None:
+        shares = np.bincount(theirs, minlength=targets.n_classes) / len(theirs)
+        # Even if half of a class's labels are wrong, some of its rows should be verified.
+        overdue = shares * len(ours) / 2 > -math.log(FALSE_ALARMS)
+        overdue[ours] = False
+        return bool(shares[overdue].sum() > 1 / 3)
+    low, high = np.quantile(theirs, [0.25, 0.75])
+    narrow = np.ptp(np.quantile(ours, [0.25, 0.75])) < (high - low) / 2
+    near = abs(np.median(ours) - np.median(theirs)) < 3 * (high - low)
+    distance = _distances(ours[:, None], theirs[:, None])[0]
+    apart = distance > max(0.8, _chance_distance(len(ours), len(theirs), 1))
+    return bool(np.ptp(ours) == 0 or (narrow and near and apart))
+
+
+def _distances(first: Floats, second: Floats) -> Floats:
+    """The Kolmogorov-Smirnov distance between two samples, for each column."""
+    both = np.vstack([first, second]).T
+    order = np.argsort(both, axis=1)
+    steps = np.where(order < len(first), 1 / len(first), -1 / len(second))
+    rises = np.diff(np.take_along_axis(both, order, axis=1)) > 0
+    return np.abs(steps.cumsum(axis=1)[:, :-1] * rises).max(axis=1)
+
+
+def _chance_distance(m: int, n: int, n_tests: int) -> float:
+    """The distance that none of `n_tests` pairs of random samples is likely to pass."""
+    bound = math.sqrt(math.log(2 * n_tests / FALSE_ALARMS) * (1 / m + 1 / n) / 2)
+    return max(bound, LEAST_DISTANCE)

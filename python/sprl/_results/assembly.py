@@ -1,0 +1,117 @@
+"""From a plan to a model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sprl._base.errors import warn
+from sprl._base.types import Array, Flags, Floats
+from sprl._data.options import LINEAR_OPTIONS
+from sprl._data.problem import Problem
+from sprl._data.targets import Targets
+from sprl._learners.interface import Predictor
+from sprl._learners.linear.engine import Engine, compile_loss
+from sprl._learners.linear.predictor import LinearPredictor
+from sprl._method.plan import Plan
+from sprl._noise.classes import ClassNoise
+from sprl._noise.interface import HeldOut, Noise
+from sprl._noise.numbers import LabelScale, NumberNoiseFit
+from sprl._results.audit import SUSPECT, Audit
+from sprl._results.blend import BlendPredictor
+from sprl._results.model import Model
+
+MOST_NAMED_ROWS = 10
+
+
+def local_model(problem: Problem, plan: Plan, engine: Engine | None) -> Model:
+    targets, selected = problem.targets, plan.selected
+    held_out = scores_to_judge(plan, engine)
+    if selected is None:
+        assert plan.judge is not None
+        selected = kept_rows(plan, plan.judge.noise, held_out, targets)
+
+    def audit() -> Audit:
+        noise = plan.judge.noise if plan.judge else estimate_noise(plan, held_out, targets)
+        return replace(audit_rows(plan, noise, held_out, targets), origin=problem.origin)
+
+    model = assemble(
+        plan, targets.classes, problem.features and problem.features.names, selected, audit
+    )
+    if problem.estimator is not None:
+        linear = set(LINEAR_OPTIONS) - {"loss"}
+        params = {name: value for name, value in model.params.items() if name not in linear}
+        model.params = params | {"estimator": problem.estimator, "correction": False}
+    return model
+
+
+def scores_to_judge(plan: Plan, engine: Engine | None) -> HeldOut:
+    if engine is None:
+        assert plan.judge is not None
+        assert plan.judge.held_out is not None
+        return plan.judge.held_out
+    return plan.judge.scores(engine) if plan.judge else HeldOut(engine.design.scores(plan.weights))
+
+
+def kept_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Flags:
+    """The labelled rows that issues() does not list."""
+    chances = noise.chances(held_out, targets.measured_from(plan.units.origin))
+    return (chances <= SUSPECT) & ~targets.missing
+
+
+def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
+    """For a plan that has none."""
+    targets = targets.measured_from(plan.units.origin)
+    if targets.classes is None:
+        return NumberNoiseFit(targets, LabelScale.of(targets)).estimate(held_out)[0]
+    known = plan.transition
+    return ClassNoise.estimate(held_out.scores, targets, known, fit_transition=known is None)
+
+
+def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
+    origin = plan.units.origin
+    working = targets.measured_from(origin)
+    verdict = noise.verdict(held_out, working)
+    if targets.classes is None:
+        verdict = verdict._replace(suggested=verdict.suggested + origin)
+    if (run := plan.literal) is not None:  # Its threshold was compared with the loss itself.
+        correction = run.options.correction, run.transition
+        loss = compile_loss(
+            run.options.loss, working.y, targets.n_classes, targets.clean, *correction
+        )
+        verdict = verdict._replace(losses=loss.values(held_out.scores))
+    return Audit.of(targets, verdict)
+
+
+def assemble(
+    plan: Plan, classes: Array | None, names: tuple[Any, ...] | None, selected: Any, audit: Any
+) -> Model:
+    if len(plan.gross):
+        rows = ", ".join(map(str, plan.gross[:MOST_NAMED_ROWS]))
+        more = ", ..." if len(plan.gross) > MOST_NAMED_ROWS else ""
+        warn(
+            f"Clean row {rows}{more} grossly contradicts the rest, and was treated as noisy. "
+            "issues() lists it; check its label."
+        )
+    if plan.literal is not None and plan.history.n_selected[-1] == 0:
+        warn("No row was admitted: every loss is above lambda_max. Raise it, or use the defaults.")
+    weights = plan.units.to_user(plan.weights)
+    if not np.isfinite(weights).all():
+        raise ValueError("The fit gave a weight that is not finite. Rescale X, y or sample_weight.")
+    params = plan.options.in_effect()
+    if plan.options.correction == "auto":
+        params["correction"] = plan.transition is not None and "forward"
+    predictor = _predictor(plan, weights, names)
+    return Model(
+        classes, selected, plan.history, plan.converged, params, plan.transition, predictor, audit
+    )
+
+
+def _predictor(plan: Plan, weights: Floats, names: tuple[Any, ...] | None) -> Predictor:
+    linear = LinearPredictor(weights, names, plan.options.n_threads)
+    if not plan.members:
+        return linear
+    members = tuple((model.predictor(), mixing) for model, mixing in plan.members)
+    return BlendPredictor(members, linear)
