@@ -23,6 +23,7 @@ def fit(
     task: Task | None = None,
     learner: Literal["linear", "trees", "auto"] = "linear",
     groups: Any = None,
+    reviewed_idx: Any = None,
     loss: str | SoftmaxLoss | None = None,
     preset: Literal["paper"] | None = None,
     alpha: float | None = None,

@@ -39,10 +39,12 @@ def fit_distributed(
     anchor: Any,
     estimator: Any,
     groups: Any,
+    reviewed_idx: Any,
     **given: Any,
 ) -> Model:
     options = Options.read(**given).otherwise(n_threads=1)  # The workers are the parallelism.
     in_memory = {"estimator": estimator is not None, "groups": groups is not None}
+    in_memory["reviewed_idx"] = reviewed_idx is not None
     in_memory['learner="trees"'] = options.learner == "trees"
     if any(in_memory.values()):
         name = max(in_memory, key=in_memory.__getitem__)

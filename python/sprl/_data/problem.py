@@ -81,6 +81,7 @@ def read_problem(
     anchor: Any = None,
     estimator: Any = None,
     groups: Any = None,
+    reviewed_idx: Any = None,
     **given: Any,
 ) -> Problem:
     options = Options.read(**given)
@@ -96,7 +97,9 @@ def read_problem(
         options = _read_estimator(estimator, options, anchor)
         X = X.tocsr() if is_sparse(X) else X
         n_rows, n_features, names = X.shape[0] if hasattr(X, "shape") else len(X), 0, None
-    targets = read_targets(y, clean_idx, n_rows, origin, options.task, sample_weight, original_y)
+    targets = read_targets(
+        y, clean_idx, n_rows, origin, options.task, sample_weight, original_y, reviewed_idx
+    )
     if groups is not None:
         origin.check_order("groups", groups)
         targets = replace(targets, groups=rows.read_groups(groups, n_rows))

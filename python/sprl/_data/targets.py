@@ -99,6 +99,7 @@ def read_targets(
     task: Task | None,
     sample_weight: Any = None,
     original_y: Any = None,
+    reviewed_idx: Any = None,
 ) -> Targets:
     column = labels.read_column("y", required(y))
     rows.check_length("y", len(column.missing), n_rows)
@@ -106,6 +107,10 @@ def read_targets(
     for name, data in {"y": y, "sample_weight": sample_weight, "original_y": original_y}.items():
         origin.check_order(name, data)
     clean_rows = rows.read_clean_rows(clean_idx, n_rows, origin)
+    reviewed_rows = rows.read_clean_rows(reviewed_idx, n_rows, origin)
+    # A row of the random sample stays in it, even if it was reviewed as well.
+    reviewed_rows = reviewed_rows[~np.isin(reviewed_rows, clean_rows)]
+    clean_rows = np.append(clean_rows, reviewed_rows)
     labels.check_minus_one(column, clean_rows, task)
     if original_y is not None and len(clean_rows) < n_rows:
         origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
@@ -113,6 +118,8 @@ def read_targets(
         column, clean_rows, choose_classes(column, task), sample_weight, original_y
     )
     check_some_weight(targets.weights.sum())
+    if len(reviewed_rows):
+        targets = replace(targets, reviewed=np.isin(np.arange(n_rows), reviewed_rows))
     return targets
 
 

@@ -117,7 +117,10 @@ class ClassSteps:
         return Stack(fit, 1 - belief, belief)
 
     def final_noise(self, fit: Fit, paced: Stage) -> ClassNoise:
-        return self._estimate(fit, _noise(paced).transition)
+        noise = self._estimate(
+            fit, _noise(paced).transition, fit_scores=not self.learner.options.is_calibrated
+        )
+        return replace(noise, belief=max(noise.belief, paced.noise.belief))
 
 
 HARD = 1.0

@@ -51,6 +51,7 @@ class ClassNoise:
         transition: Floats | None = None,
         *,
         fit_transition: bool = True,
+        fit_scores: bool = True,
         weigh: bool = True,
         intercept: bool = True,
         n_threads: int = 1,
@@ -63,7 +64,7 @@ class ClassNoise:
         if transition is None:
             noise = cls(*fit.from_nothing(), n_threads)
         else:
-            noise = cls(*fit.from_transition(transition, fit_transition), n_threads)
+            noise = cls(*fit.from_transition(transition, fit_transition, fit_scores), n_threads)
         if not (weigh and fit_transition and len(fit.noisy_rows)):
             return noise
         trusting = cls(*fit.from_transition(np.eye(targets.n_classes), fit=False), n_threads)

@@ -76,7 +76,14 @@ class TransitionFit:
         return table
 
     def _maximise(
-        self, x: Floats, n: int, expected: Floats, fit_map: bool, fit_t: bool, fit_gain: bool = True
+        self,
+        x: Floats,
+        n: int,
+        expected: Floats,
+        fit_map: bool,
+        fit_t: bool,
+        fit_scores: bool = True,
+        fit_gain: bool = True,
     ) -> Floats:
         """On the first n rows, with T starting at the `expected` counts."""
         c, pooling = self.c, POOLING * fit_t
@@ -84,7 +91,9 @@ class TransitionFit:
         precision = self._parameters(4 + (60 / (self.k + 1)) ** 2, 0, 1, 1 / 25)
         rows = 0.4 * (self.k + 0.3 * (n - self.k))
         curvatures = precision + self._parameters(rows / c, expected + pooling, rows / c, rows / 2)
-        steps = self._parameters(fit_map, fit_t, self.intercept, fit_gain) / (curvatures + 1e-9)
+        steps = self._parameters(
+            fit_map, fit_t, self.intercept and fit_scores, fit_gain and fit_scores
+        ) / (curvatures + 1e-9)
         x[c : 2 * c] = np.log(np.maximum(expected, 1e-100))
         data = self.standard_logits[:n], self.mean, self.y[:n], self.clean[:n], self.weights[:n]
         centre = self._parameters(0, 0, 0, 1)
@@ -112,11 +121,13 @@ class TransitionFit:
         expected = [np.bincount(self.y[k:], line * self.weights[k:], c) for line in chances]
         return self._estimate(self._maximise(x, len(self.y), self.counts + expected, True, True))
 
-    def from_transition(self, start: Floats, fit: bool) -> Estimate:
+    def from_transition(self, start: Floats, fit: bool, fit_scores: bool = True) -> Estimate:
         """For scores of the true classes, which need only a gain and a bias."""
         n = len(self.y)
         expected = self.counts + start * (n - self.k) / self.c if fit else start
-        x = self._maximise(self._parameters(0, 0, 0, self.spread), n, expected, False, fit)
+        x = self._maximise(
+            self._parameters(0, 0, 0, self.spread), n, expected, False, fit, fit_scores
+        )
         if x[-1, 0] <= 0:  # The scores carry no signal, and this would turn the model round.
             x = self._parameters(0, 0, 0, min(self.spread, WEAK_GAIN))
             x = self._maximise(x, n, expected, False, fit, fit_gain=False)

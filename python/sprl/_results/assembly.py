@@ -71,18 +71,16 @@ def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
 
 
 def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
-    origin = plan.units.origin
-    working = targets.measured_from(origin)
-    verdict = noise.verdict(held_out, working)
-    if targets.classes is None:
-        verdict = verdict._replace(suggested=verdict.suggested + origin)
-    if (run := plan.literal) is not None:  # Its threshold was compared with the loss itself.
-        correction = run.options.correction, run.transition
-        loss = compile_loss(
-            run.options.loss, working.y, targets.n_classes, targets.clean, *correction
-        )
-        verdict = verdict._replace(losses=loss.values(held_out.scores))
-    return Audit.of(targets, verdict)
+    audit = Audit.of(targets, noise, held_out, plan.units.origin)
+    if (run := plan.literal) is None:
+        return audit
+    # The threshold of such a run was compared with the loss itself.
+    y, correction = (
+        targets.measured_from(plan.units.origin).y,
+        (run.options.correction, run.transition),
+    )
+    loss = compile_loss(run.options.loss, y, targets.n_classes, targets.clean, *correction)
+    return replace(audit, losses=loss.values(held_out.scores))
 
 
 def assemble(

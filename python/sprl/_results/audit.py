@@ -11,7 +11,7 @@ import numpy as np
 from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._data.frames import Origin
 from sprl._data.targets import Targets
-from sprl._noise.interface import Verdict
+from sprl._noise.interface import HeldOut, Noise
 
 SUSPECT = 0.5
 ARRAYS = ("given", "suggested", "missing", "clean", "probability", "losses", "priority")
@@ -46,12 +46,15 @@ class Audit:
     rows: Positions | int = 0  # the rows' positions in X, or that of the first
 
     @classmethod
-    def of(cls, targets: Targets, verdict: Verdict) -> Audit:
-        probability, suggested, losses, priority = verdict
+    def of(cls, targets: Targets, noise: Noise, held_out: HeldOut, offset: float = 0) -> Audit:
+        """The noise model and the scores measure numbers from `offset`."""
+        verdict = noise.verdict(held_out, targets.measured_from(offset))
+        probability, suggested = verdict.probability, verdict.suggested
         probability[targets.missing] = 1
-        return cls(
-            targets.y, suggested, targets.missing, targets.clean, probability, losses, priority
-        )
+        if offset:
+            suggested = suggested + offset
+        rows = targets.missing, targets.clean
+        return cls(targets.y, suggested, *rows, probability, verdict.losses, verdict.priority)
 
     @classmethod
     def joined(cls, pieces: Sequence[Audit]) -> Audit:

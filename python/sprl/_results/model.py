@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 
 from sprl._base import core, display
-from sprl._base.scalars import check_count
-from sprl._base.types import Array, Flags, Floats, Positions, Task
+from sprl._base.types import Array, Flags, Floats, Task
 from sprl._data.features import is_dask
 from sprl._learners.interface import Predictor
 from sprl._learners.linear.predictor import LinearPredictor
 from sprl._learners.pacing import History
 from sprl._noise.statistics import softmax
 from sprl._results import file
-from sprl._results.audit import Audit, Tally
+from sprl._results.audit import Audit
 from sprl._results.header import NeedsCodeError
+from sprl._results.reviewing import Reviewing
 
 MOST_SHOWN_CLASSES = 8
 
 
 @dataclass(eq=False, repr=False)
-class Model:
+class Model(Reviewing):
     """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
 
     Attributes:
@@ -93,16 +93,6 @@ class Model:
     def n_iter(self) -> int:
         return len(self.history.objective)
 
-    @property
-    def issue_probability(self) -> Floats:
-        """For each training row, the chance that its label is wrong: 0 if clean, 1 if missing."""
-        return self._audit.probability
-
-    @property
-    def noise_rate(self) -> float:
-        """The estimated share of wrong labels among the noisy rows that have one."""
-        return self._tally().noise_rate
-
     def _map_scores(self, X: Any, function: Callable[[Floats], Array]) -> Array:
         if is_dask(X):
             from sprl._learners.linear.dask.predict import map_scores
@@ -132,26 +122,6 @@ class Model:
             )
         return self._map_scores(X, softmax)
 
-    def issues(self, n: int | None = None) -> Any:
-        """The rows whose labels are more likely wrong than right, or the `n` most suspect rows.
-
-        Worst first, with columns `row` (the position), `given`, `suggested` and `probability`: a
-        frame of the library that X or y came from, or else a NumPy record array.
-        """
-        return self._shortlist(
-            Audit.most_suspect, None if n is None else check_count("n", n, 0)
-        ).table(self.classes)
-
-    def next_to_verify(self, n: int = 10) -> Positions:
-        """The positions of the `n` noisy rows whose true labels should improve the model most."""
-        return self._shortlist(Audit.most_useful, check_count("n", n, 0)).positions
-
-    def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
-        return choose(self._audit, n)
-
-    def _tally(self) -> Tally:
-        return self._audit.tally()
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `sprl.load` reads it."""
         file.save(self._stored(), path)
@@ -160,14 +130,6 @@ class Model:
         """The fields that make this model, with every row's values in memory."""
         stored = {field.name: getattr(self, field.name) for field in fields(Model)}
         return stored | {"selected": np.asarray(self.selected), "_verdict": self._audit}
-
-    def _facts(self) -> list[tuple[str, str]]:
-        tally = self._tally()
-        rows = f"{tally.clean:,} clean, {tally.judged + tally.missing:,} noisy"
-        if tally.missing:
-            rows += f" ({tally.missing:,} with no label)"
-        wrong = f"about {tally.noise_rate:.0%} of the noisy rows; issues() lists {tally.suspect:,}"
-        return [("rows", rows), ("wrong labels", wrong)]
 
     def _summary(self) -> tuple[str, list[tuple[str, str]]]:
         facts = [("loss", str(self.params["loss"]))]

@@ -56,9 +56,7 @@ class Evidence:
 def survey(run: Run) -> Evidence:
     scores = as_scores(_held_out(run))
     noise = ClassNoise.estimate(scores, run.targets)
-    return Evidence(
-        scores, noise, Audit.of(run.targets, noise.verdict(HeldOut(scores), run.targets))
-    )
+    return Evidence(scores, noise, Audit.of(run.targets, noise, HeldOut(scores)))
 
 
 def _held_out(run: Run) -> Tensor:
