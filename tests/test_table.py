@@ -452,6 +452,27 @@ def test_a_dask_frame_gives_the_local_result(tmp_path):
         fit(frame, learner="trees")
 
 
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_reviewed_rows_are_clean_but_no_random_sample(partitions, monkeypatch):
+    seen, whole = [], sprl._method.driver.fit_whole
+    monkeypatch.setattr(
+        "sprl._method.driver.fit_whole",
+        lambda learner, *rest: seen.append(learner.targets) or whole(learner, *rest),
+    )
+    picked = (TABLE["label"] != TRUTH).to_numpy() & ODD
+    table = TABLE.assign(again=np.where(picked, TRUTH, None))
+    if partitions:
+        table = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=partitions)
+    model = sprl.fit_table(table, "label", verified="checked", reviewed="again", learner="linear")
+
+    sampled = np.arange(N_ROWS) < N_VERIFIED
+    assert_array_equal(seen[0].sampled, sampled)
+    assert_array_equal(seen[0].clean, sampled | picked)
+    assert np.all(seen[0].original[picked] != seen[0].y[picked])
+    assert not np.asarray(model.issue_probability)[picked].any()
+    assert "again" not in model.feature_names
+
+
 def test_only_a_sample_of_a_dask_frame_is_gathered(monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
     monkeypatch.setattr("sprl._dask_table.SAMPLE_ROWS", 150)

@@ -40,7 +40,7 @@ class _Readers:
     encoder: TableEncoder
     labels: LabelReader
     classes: Array | None
-    any_verified: bool
+    any_clean: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class _Encoded:
     y: Column
     original: Column
     verified: Flags
+    reviewed: Flags
     weights: Floats | None
     origin: Origin
 
@@ -75,7 +76,7 @@ def fit_dask_table(
     roles = Roles.read(list(map(str, frame.columns)), **parts)
     if roles.groups:
         raise ValueError("groups needs the rows in memory. Leave it out, or pass table.compute().")
-    used = {roles.label, roles.verified, roles.weight, *roles.features}
+    used = {*roles.label_columns, roles.weight, *roles.features}
     blocks = blocks_of(frame[[name for name in frame.columns if str(name) in used]])
     early = Options.read(**{name: options.get(name) for name in ("task", "seed", "progress")})
     readers = _fit_on_sample(blocks, roles, embedder, early)
@@ -92,7 +93,8 @@ def fit_dask_table(
     origins = dask.persist(*[later(attrgetter("origin"), each) for each in filled])
     options |= {
         "sample_weight": field("weights") if roles.weight else None,
-        "original_y": field("original") if readers.any_verified else None,
+        "original_y": field("original") if readers.any_clean else None,
+        "reviewed_idx": field("reviewed") if roles.reviewed else None,
     }
     model = fit(field("X", shapes[0][1]), field("y"), field("verified"), **options)
     assert isinstance(model, DistributedResult)
@@ -131,7 +133,7 @@ def _fit_on_sample(
         sampled_share=table.n_rows / sum(lengths),
     )
     classes = choose_classes(answers.y, options.task)
-    return _Readers(encoder, reader, classes, bool(answers.verified.any()))
+    return _Readers(encoder, reader, classes, bool(answers.clean.any()))
 
 
 def _sample(block: Any, size: int, seed: tuple[int, int]) -> Any:
@@ -145,7 +147,7 @@ def _join(*frames: Any) -> Any:
 
 
 def _label_columns(block: Any, roles: Roles) -> Any:
-    return _distinct(block[[c for c in block.columns if str(c) in (roles.label, roles.verified)]])
+    return _distinct(block[[c for c in block.columns if str(c) in roles.label_columns]])
 
 
 def _distinct(*frames: Any) -> Any:
@@ -161,7 +163,8 @@ def _encode(block: Any, readers: _Readers) -> _Encoded:
     weights = readers.labels.roles.read_weights(table, answers.y.missing)
     X = readers.encoder.encode(table).linear
     original = answers.original(readers.classes)
-    return _Encoded(X, answers.y, original, answers.verified, weights, Origin.of(block, None))
+    checked = answers.verified, answers.reviewed
+    return _Encoded(X, answers.y, original, *checked, weights, Origin.of(block, None))
 
 
 def _with_origin(audit: Audit, origin: Origin) -> Audit:

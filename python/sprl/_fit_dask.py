@@ -44,12 +44,11 @@ def fit_distributed(
 ) -> Model:
     options = Options.read(**given).otherwise(n_threads=1)  # The workers are the parallelism.
     in_memory = {"estimator": estimator is not None, "groups": groups is not None}
-    in_memory["reviewed_idx"] = reviewed_idx is not None
     in_memory['learner="trees"'] = options.learner == "trees"
     if any(in_memory.values()):
         name = max(in_memory, key=in_memory.__getitem__)
         raise ValueError(f"{name} needs X in memory, not a Dask collection.")
-    shards = read_shards(X, y, clean_idx, options.task, sample_weight, original_y)
+    shards = read_shards(X, y, clean_idx, reviewed_idx, options.task, sample_weight, original_y)
     options = replace(options, learner="linear").completed(
         "regression" if shards.classes is None else "classification",
         sparse=shards.sparse,

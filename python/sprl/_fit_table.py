@@ -20,6 +20,7 @@ from sprl._results.model import Model
 
 _NOT_FOR_TABLES = {
     "clean_idx": "name the column of true labels in verified",
+    "reviewed_idx": "name the column of reviewed labels in reviewed",
     "original_y": "the label column holds the labels as they were before verification",
     "anchor": "its coefficients would not be those of the encoded columns",
 }
@@ -30,6 +31,7 @@ def fit_table(
     label: str | Sequence[str],
     *,
     verified: str | None = None,
+    reviewed: str | None = None,
     features: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
     groups: str | Sequence[str] | None = None,
@@ -49,6 +51,8 @@ def fit_table(
         label: The column of labels that may be wrong: classes or numbers. Some may be missing.
         verified: A column with the true label on a random sample of rows, and empty elsewhere.
             About 100 rows are enough. `label` keeps the old labels on those rows.
+        reviewed: The same, for rows that were picked because they looked suspect or useful. They
+            teach the model, but are no random sample. Where both columns are filled, it prevails.
         features: The columns to learn from. By default, all that have no other part.
         ignore: Columns not to learn from, such as any that would be unknown for a new row.
         groups: A column of ids, such as a customer's. Rows that share one are held out together.
@@ -83,7 +87,7 @@ def fit_table(
     early = Options.read(task=task, loss=options.get("loss"), progress=options.get("progress"))
     weight = options.pop("sample_weight") if isinstance(options.get("sample_weight"), str) else None
     parts = {"label": label, "verified": verified, "features": features, "ignore": ignore}
-    parts |= {"groups": groups, "sample_weight": weight}
+    parts |= {"reviewed": reviewed, "groups": groups, "sample_weight": weight}
     embedder = read_embedder(embed)
     if is_dask(table):
         from sprl._dask_table import fit_dask_table
@@ -99,10 +103,10 @@ def fit_table(
     origin.check_order("sample_weight", options.get("sample_weight"), "table.index")
     if weight is not None:
         options["sample_weight"] = roles.read_weights(table, answers.y.missing)
-    check_minus_one(answers.y, answers.verified.nonzero()[0], early.task)
+    check_minus_one(answers.y, answers.clean.nonzero()[0], early.task)
     classes = choose_classes(answers.y, early.task)
     options["task"] = "regression" if classes is None else "classification"
-    if answers.verified.any():
+    if answers.clean.any():
         options["original_y"] = answers.original(classes)
     group_ids = roles.read_groups(table)
     encoder, views = TableEncoder.fit(
@@ -113,7 +117,7 @@ def fit_table(
         progress=early.progress,
     )
 
-    options |= {"groups": group_ids, "learner": learner}
+    options |= {"groups": group_ids, "learner": learner, "reviewed_idx": answers.reviewed}
     problem = read_problem(views.linear, answers.y, answers.verified, **options)
     model = solve(replace(problem, origin=origin, views=views))
 

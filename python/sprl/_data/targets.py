@@ -108,9 +108,7 @@ def read_targets(
         origin.check_order(name, data)
     clean_rows = rows.read_clean_rows(clean_idx, n_rows, origin)
     reviewed_rows = rows.read_clean_rows(reviewed_idx, n_rows, origin)
-    # A row of the random sample stays in it, even if it was reviewed as well.
-    reviewed_rows = reviewed_rows[~np.isin(reviewed_rows, clean_rows)]
-    clean_rows = np.append(clean_rows, reviewed_rows)
+    clean_rows, reviewed_rows = with_reviewed(clean_rows, reviewed_rows)
     labels.check_minus_one(column, clean_rows, task)
     if original_y is not None and len(clean_rows) < n_rows:
         origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
@@ -121,6 +119,12 @@ def read_targets(
     if len(reviewed_rows):
         targets = replace(targets, reviewed=np.isin(np.arange(n_rows), reviewed_rows))
     return targets
+
+
+def with_reviewed(sampled: Positions, reviewed: Positions) -> tuple[Positions, Positions]:
+    """All clean rows, and the reviewed ones. A row of the random sample stays in it."""
+    reviewed = reviewed[~np.isin(reviewed, sampled)]
+    return np.append(sampled, reviewed), reviewed
 
 
 def required(y: Any) -> Any:

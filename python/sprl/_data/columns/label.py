@@ -1,4 +1,4 @@
-"""The label column and the verified column, read as one set of classes or as numbers."""
+"""The columns of given and of true labels, read as one set of classes or as numbers."""
 
 from __future__ import annotations
 
@@ -27,13 +27,18 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 class Answers:
     """Each field has one entry a row."""
 
-    y: Column  # the verified label where there is one, and else the given label
+    y: Column  # the true label where it is known, and else the given label
     given: Column
     verified: Flags
+    reviewed: Flags
+
+    @property
+    def clean(self) -> Flags:
+        return self.verified | self.reviewed
 
     def original(self, classes: Array | None) -> Column:
         """The labels before verification, but for any that it removed from the table altogether."""
-        missing = self.given.missing | ~self.verified
+        missing = self.given.missing | ~self.clean
         values = self.given.take(np.flatnonzero(~missing)).present
         if classes is not None:
             wanted = set(classes.tolist())
@@ -44,12 +49,12 @@ class Answers:
 
 @dataclass(frozen=True)
 class LabelReader:
-    """Reads both columns alike, in the whole table or in any block of its rows."""
+    """Reads all label columns alike, in the whole table or in any block of its rows."""
 
     roles: Roles
     classes: dict[str, Any] | None = None  # each spelling's key, and its class; None for numbers
     exact: bool = False
-    decimal_marks: tuple[str | None, ...] = (None, None)
+    decimal_marks: tuple[str | None, ...] = (None, None, None)
 
     @classmethod
     def fit(cls, table: Table, roles: Roles, task: Task | None) -> LabelReader:
@@ -66,35 +71,39 @@ class LabelReader:
                 return cls(roles, decimal_marks=tuple(each.decimal_mark for each in readings))
             if task == "regression" or (task is None and _are_amounts(readings)):
                 return cls(roles)  # whose `read` names the word
-        given, verified = (as_coded(name, cells) for name, cells in columns)
-        exact = given.needs_exact_spelling() or verified.needs_exact_spelling()
-        return cls(roles, _choose_spellings(given, verified, exact), exact)
+        coded = [as_coded(name, cells) for name, cells in columns]
+        exact = any(cells.needs_exact_spelling() for cells in coded)
+        return cls(roles, _choose_spellings(coded[0], coded[1:], exact), exact)
 
     def read(self, table: Table) -> Answers:
         columns = _columns(table, self.roles)
         if self.classes is None:
-            given, true = (
+            given, verified, reviewed = (
                 _read_amounts(name, cells, mark)
                 for (name, cells), mark in zip(columns, self.decimal_marks, strict=True)
             )
-            verified = ~np.isnan(true)
-            return Answers(_amounts(np.where(verified, true, given)), _amounts(given), verified)
+            known = ~np.isnan(verified), ~np.isnan(reviewed)
+            y = np.where(known[1], reviewed, np.where(known[0], verified, given))
+            return Answers(_amounts(y), _amounts(given), *known)
         positions = {key: code for code, key in enumerate(self.classes)}
-        given, true = (
+        given, verified, reviewed = (
             cells.spread(np.array([positions.get(k, -1) for k in cells.keys(self.exact)], int), -1)
             for cells in (as_coded(name, cells) for name, cells in columns)
         )
         classes = labels.read_column(self.roles.label, np.fromiter(self.classes.values(), object))
+        true = np.where(reviewed >= 0, reviewed, verified)  # A review comes later, so it prevails.
         y, old = (
             Column(classes.present[codes[codes >= 0]], codes < 0, categorical=True)
             for codes in (np.where(true >= 0, true, given), given)
         )
-        return Answers(y, old, true >= 0)
+        return Answers(y, old, verified >= 0, reviewed >= 0)
 
 
 def _columns(table: Table, roles: Roles) -> list[tuple[str, Cells]]:
-    verified = table.cells(roles.verified) if roles.verified else np.full(table.n_rows, np.nan)
-    columns = [(roles.label, table.cells(roles.label)), (roles.verified or "", verified)]
+    columns = [
+        ("", np.full(table.n_rows, np.nan)) if name is None else (name, table.cells(name))
+        for name in (roles.label, roles.verified, roles.reviewed)
+    ]
     for name, cells in columns:
         if not isinstance(cells, Coded) and (cells.ndim > 1 or cells.dtype.kind == "M"):
             raise TypeError(
@@ -123,13 +132,13 @@ def _are_amounts(readings: list[number_text.Reading]) -> bool:
     return n_numbers > max(labels.MOST_IMPLIED_CLASSES, *(len(each.words) for each in readings))
 
 
-def _choose_spellings(given: Coded, verified: Coded, exact: bool) -> dict[str, Any]:
+def _choose_spellings(given: Coded, true: list[Coded], exact: bool) -> dict[str, Any]:
     """Each class goes by its commonest spelling, or by the label column's declared category."""
     counts: Counter[tuple[str, Any]] = Counter()
     classes = dict(zip(given.keys(exact), given.values, strict=True)) if given.declared else {}
     given_keys = set(given.keys(exact))
-    as_text = any(isinstance(value, str) for value in (*given.values, *verified.values))
-    for cells in (given, verified):
+    as_text = any(isinstance(value, str) for cells in (given, *true) for value in cells.values)
+    for cells in (given, *true):
         for key, value, text, count in zip(
             cells.keys(exact), cells.values, cells.texts, cells.counts().tolist(), strict=True
         ):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sprl._base.types import Array, Positions
+from sprl._base.types import Array, Flags, Positions
 from sprl._data.columns.cells import Cells, Coded, as_coded, is_missing
 from sprl._data.columns.label import Answers
 from sprl._data.columns.roles import Roles
@@ -18,15 +18,21 @@ FLOAT32_ROUNDING = 2e-7  # A copy may have been stored with fewer digits.
 
 
 def check_verified(table: Table, answers: Answers, roles: Roles) -> None:
-    """Refuse a verified column that marks rows, or has a placeholder on the unchecked ones."""
-    paired = np.flatnonzero(answers.verified & ~answers.given.missing)
-    if roles.verified is None or len(paired) == 0:
+    """Refuse a column of true labels that marks rows, or has a placeholder on unchecked ones."""
+    for name, filled in (roles.verified, answers.verified), (roles.reviewed, answers.reviewed):
+        if name is not None:
+            _check_true_labels(table, answers, name, filled)
+
+
+def _check_true_labels(table: Table, answers: Answers, name: str, filled: Flags) -> None:
+    paired = np.flatnonzero(filled & ~answers.given.missing)
+    if len(paired) == 0:
         return
     true, given = answers.y.take(paired).present, answers.given.take(paired).present
     commonest, count = Counter(true.tolist()).most_common(1)[0]
-    cells = as_coded(roles.verified, table.cells(roles.verified)[paired])
+    cells = as_coded(name, table.cells(name)[paired])
 
-    if np.array_equal(answers.verified, ~answers.y.missing):  # No labelled row is left unchecked.
+    if np.array_equal(filled, ~answers.y.missing):  # No labelled row is left unchecked.
         placeholder = 2 * count > len(true) and np.mean(given[true == commonest] == commonest) < 0.5
         mask = set(cells.keys()) <= {"0", "1", "yes", "no"} and np.any(true != given)
         suspect = placeholder or mask
@@ -37,7 +43,7 @@ def check_verified(table: Table, answers: Answers, roles: Roles) -> None:
         suspect = foreign or ticks
     if suspect:
         raise ValueError(
-            f"Column {roles.verified!r} must hold the true label on the checked rows, and be empty "
+            f"Column {name!r} must hold the true label on the checked rows, and be empty "
             f"elsewhere, but it seems to hold marks such as {commonest!r}. If it marks the rows "
             "whose label is right, fill it with table[label].where(mask). If it has a true label "
             "for every row, pass it as both label and verified."
@@ -46,7 +52,7 @@ def check_verified(table: Table, answers: Answers, roles: Roles) -> None:
 
 def check_no_copy(features: Mapping[str, Cells], answers: Answers, label: str) -> None:
     """Refuse a feature that equals the label, before or after verification."""
-    for column in (answers.given, answers.y) if answers.verified.any() else (answers.y,):
+    for column in (answers.given, answers.y) if answers.clean.any() else (answers.y,):
         rows, values = np.flatnonzero(~column.missing), column.present
         if len(values) == 0 or np.all(values == values[0]):
             continue

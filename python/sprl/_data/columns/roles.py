@@ -19,6 +19,7 @@ from sprl._data.columns.table import Table, check_column
 class Roles:
     label: str
     verified: str | None
+    reviewed: str | None
     groups: tuple[str, ...]
     weight: str | None
     features: tuple[str, ...]
@@ -26,21 +27,35 @@ class Roles:
 
     @classmethod
     def read(cls, names: Sequence[str], **given: Any) -> Roles:
-        """`given` has the arguments label, verified, features, ignore, groups and sample_weight."""
+        """`given` has each argument of `fit_table` that names columns."""
         found = {role: _read_names(role, value, names) for role, value in given.items()}
         if len(found["label"]) != 1:
             raise ValueError(f"label must name one column, not {len(found['label'])}.")
-        if len(found["verified"]) > 1:
-            raise ValueError(f"verified must name one column, not {len(found['verified'])}.")
-        for name in set(found["features"]) & {*found["label"], *found["verified"]}:
+        for role in ("verified", "reviewed"):
+            if len(found[role]) > 1:
+                raise ValueError(f"{role} must name one column, not {len(found[role])}.")
+        if found["verified"] and found["verified"] == found["reviewed"]:
+            raise ValueError(
+                "verified and reviewed name the same column. Its rows are either a random sample "
+                "(verified) or were picked for a reason (reviewed)."
+            )
+        labels = {*found["label"], *found["verified"], *found["reviewed"]}
+        for name in set(found["features"]) & labels:
             raise ValueError(f"Column {name!r} holds labels, so it cannot be one of the features.")
         named = given["features"] is not None
         unwanted = set(found["ignore"]) if named else set().union(*found.values())
         features = tuple(n for n in (found["features"] if named else names) if n not in unwanted)
         if not features:
             raise ValueError("The table has no column left to serve as a feature.")
-        verified, weight = (next(iter(found[role]), None) for role in ("verified", "sample_weight"))
-        return cls(found["label"][0], verified, found["groups"], weight, features, named)
+        verified, reviewed, weight = (
+            next(iter(found[role]), None) for role in ("verified", "reviewed", "sample_weight")
+        )
+        return cls(found["label"][0], verified, reviewed, found["groups"], weight, features, named)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """Every column that holds given or true labels."""
+        return tuple(n for n in (self.label, self.verified, self.reviewed) if n is not None)
 
     def read_groups(self, table: Table) -> Positions | None:
         """One id a row, from 0. A row that lacks a value is a group of its own."""

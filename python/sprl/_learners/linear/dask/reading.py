@@ -20,6 +20,7 @@ from sprl._data.targets import (
     check_some_label,
     choose_classes,
     required,
+    with_reviewed,
 )
 from sprl._learners.linear.dask.block import Block
 from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged
@@ -38,19 +39,26 @@ class Shards:
 
 
 def read_shards(
-    X: Any, y: Any, clean_idx: Any, task: Task | None, sample_weight: Any, original_y: Any
+    X: Any,
+    y: Any,
+    clean_idx: Any,
+    reviewed_idx: Any,
+    task: Task | None,
+    sample_weight: Any,
+    original_y: Any,
 ) -> Shards:
     uniform = np.isscalar(sample_weight)
     given = {"y": required(y), "original_y": original_y}
     given["sample_weight"] = None if uniform else sample_weight
-    given["clean_idx"] = clean_idx if is_dask(clean_idx) else None
+    chosen = {"clean_idx": clean_idx, "reviewed_idx": reviewed_idx}
+    given |= {name: data for name, data in chosen.items() if is_dask(data)}
     given = {name: data for name, data in given.items() if data is not None}
-    tables, pieces = _load(X, given, clean_idx)
-    shapes, sizes, distinct, clean_pieces = compute(
+    tables, pieces = _load(X, given, chosen)
+    shapes, sizes, distinct, flagged = compute(
         [later(_describe, table) for table in tables],
         {name: [later(_length, piece) for piece in each] for name, each in pieces.items()},
         merged(_distinct, pieces["y"]),
-        [later(_flagged, piece) for piece in pieces.get("clean_idx", [])],
+        {name: [later(_flagged, p, name=name) for p in pieces.get(name, [])] for name in chosen},
     )
     lengths = [shape[0] for shape in shapes]
     n_rows, (_, n_features, _, sparse, names) = (
@@ -61,19 +69,17 @@ def read_shards(
         raise ValueError("Every block of X must have the same columns.")
     check_some_label(distinct, n_rows)
 
-    if clean_pieces:
-        starts = np.cumsum([0, *sizes["clean_idx"]])
-        if all(is_mask for is_mask, _ in clean_pieces):
-            rows.check_length("clean_idx, a mask,", starts[-1], n_rows)
-        else:
-            del pieces["clean_idx"]
-        clean_idx = np.concatenate(
-            [
-                found + start * is_mask
-                for (is_mask, found), start in zip(clean_pieces, starts, strict=False)
-            ]
-        )
-    clean_rows = rows.read_clean_rows(clean_idx, n_rows, Origin())
+    for name, each in flagged.items():
+        if each:
+            starts = np.cumsum([0, *sizes[name]])
+            if all(is_mask for is_mask, _ in each):
+                rows.check_length(f"{name}, a mask,", starts[-1], n_rows)
+            else:
+                del pieces[name]
+            spans = zip(each, starts, strict=False)
+            chosen[name] = np.concatenate([found + start * mask for (mask, found), start in spans])
+    sampled, reviewed = (rows.read_clean_rows(each, n_rows, Origin()) for each in chosen.values())
+    clean_rows, _ = with_reviewed(sampled, reviewed)
     originals = None
     if "original_y" in pieces and sum(sizes["original_y"]) != n_rows:  # one for each clean row
         check_original_length(sum(sizes["original_y"]), n_rows, len(clean_rows))
@@ -97,10 +103,11 @@ def read_shards(
                 else later(Column.take, self=originals, rows=inside)
             )
             weights = sample_weight if uniform else columns.get("sample_weight")
-            lazy = table, columns["y"], weights, original, columns.get("clean_idx")
-            blocks.append(
-                later(_build, *lazy, clean_rows=clean_rows[inside] - first, classes=classes)
-            )
+            lazy = table, columns["y"], weights, original, *map(columns.get, chosen)
+            own = [each[(each >= first) & (each < first + length)] for each in (sampled, reviewed)]
+            fixed = {"sampled": own[0] - first, "classes": classes}
+            fixed["reviewed"] = None if reviewed_idx is None else own[1] - first
+            blocks.append(later(_build, *lazy, **fixed))
         first += length
     n_stored = sum(shape[2] for shape in shapes)
     return Shards(
@@ -114,7 +121,9 @@ def read_shards(
     )
 
 
-def _load(X: Any, given: dict[str, Any], clean_idx: Any) -> tuple[list[Any], dict[str, list[Any]]]:
+def _load(
+    X: Any, given: dict[str, Any], chosen: dict[str, Any]
+) -> tuple[list[Any], dict[str, list[Any]]]:
     """X's blocks and the pieces of each column, persisted, once their indexes are seen to agree."""
     lazy = {name: blocks_of(data, alone=False) for name, data in given.items() if is_dask(data)}
     blocks = blocks_of(X, alone=not lazy)
@@ -132,7 +141,7 @@ def _load(X: Any, given: dict[str, Any], clean_idx: Any) -> tuple[list[Any], dic
     )
     if indexed:
         (digests,) = compute(digests)
-        for name, data in {**given, "clean_idx": clean_idx}.items():
+        for name, data in {**given, **chosen}.items():
             column = digests[name] if name in lazy else [index_digest(data)]
             check_same_order(name, column, digests["X"])
     return tables, pieces
@@ -164,10 +173,10 @@ def _length(column: Column) -> int:
     return len(column.missing)
 
 
-def _flagged(column: Column) -> tuple[bool, Array]:
-    """Whether a piece of clean_idx is a mask, and the positions that it stands for."""
+def _flagged(column: Column, name: str) -> tuple[bool, Array]:
+    """Whether a piece of a set of rows is a mask, and the positions that it stands for."""
     if column.missing.any():
-        raise ValueError("clean_idx has a missing value.")
+        raise ValueError(f"{name} has a missing value.")
     is_mask = column.present.dtype == bool
     return is_mask, np.flatnonzero(column.present) if is_mask else column.present
 
@@ -206,12 +215,19 @@ def _build(
     sample_weight: Column | float | None,
     original_y: Column | None,
     clean_mask: Column | None,
-    clean_rows: Positions,
+    reviewed_mask: Column | None,
+    sampled: Positions,
+    reviewed: Positions | None,
     classes: Array | None,
 ) -> Block:
     if clean_mask is not None:  # A lost block of a shuffled frame comes back in another order.
-        clean_rows = np.flatnonzero(clean_mask.present)
+        sampled = np.flatnonzero(clean_mask.present)
+    if reviewed_mask is not None:
+        reviewed = np.flatnonzero(reviewed_mask.present)
+    clean_rows, picked = with_reviewed(sampled, sampled[:0] if reviewed is None else reviewed)
     data, origin, shape = table
     labels.check_finite("y", y)
-    targets = build_targets(y, clean_rows, classes, sample_weight, original_y)
+    targets = build_targets(y, np.sort(clean_rows), classes, sample_weight, original_y)
+    if reviewed is not None:
+        targets = replace(targets, reviewed=np.isin(np.arange(len(y.missing)), picked))
     return Block(data, targets, origin, shape[4], y.first_row)
