@@ -78,11 +78,10 @@ def test_a_missing_label_is_left_out_and_gets_a_suggestion(hold):
     assert model.noise_rate == pytest.approx(without.noise_rate, abs=1e-3)
     assert not model.selected[gaps].any()
     assert model.history.n_selected[-1] == model.selected.sum()
-    issues = model.issues(50)
-    rows = np.asarray(issues["row"])
-    assert_array_equal(np.sort(rows), gaps)
-    assert pd.isna(list(issues["given"])).all()
-    assert np.mean(np.asarray(issues["suggested"]) == TRUE_WORDS[rows]) > 0.9
+    assert not np.isin(np.asarray(model.issues(960)["row"]), gaps).any()
+    assert "60 clean, 850 noisy, 50 with no label" in repr(model)
+    assert f"issues() lists {len(model.issues())}" in repr(model)
+    assert np.mean(model.classes[model._audit.best[gaps]] == TRUE_WORDS[gaps]) > 0.9
 
 
 def test_next_to_verify_asks_for_uncertain_noisy_rows(model):

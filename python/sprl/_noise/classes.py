@@ -144,4 +144,5 @@ class ClassNoise:
         chances[targets.y[labelled], labelled] = -1
         suggested = chances.argmax(axis=0).astype(np.int32)
         priority = sampling_priorities(uncertainty**2, strata)
-        return Verdict(probability, suggested, as_doubt(probability), priority)
+        best = np.where(targets.missing | (probability > 0.5), suggested, targets.y)
+        return Verdict(probability, suggested, as_doubt(probability), priority, best)

@@ -53,6 +53,7 @@ class Verdict(NamedTuple):
     suggested: Array
     losses: Floats  # The doubt, or another loss that ranks rows of equal probability.
     priority: Floats  # The higher it is, the more a verified label would teach.
+    best: Array  # The best label: verified ones are unchanged, and missing ones are filled.
 
 
 class Noise(Protocol):

@@ -145,7 +145,10 @@ class NumberNoise:
         priority = sampling_priorities((0.3 + probability) * (0.5 + np.abs(height)), strata)
         # The size of the residual ranks the rows whose doubt is the same.
         losses = as_doubt(probability) + 1e-9 * np.log1p(np.abs(residuals))
-        return Verdict(probability, held_out.scores[:, 0], losses, priority)
+        suggested = held_out.scores[:, 0]
+        doubted = targets.missing | ((probability > 0.5) & ~targets.clean)
+        best = np.where(doubted, suggested, targets.y)
+        return Verdict(probability, suggested, losses, priority, best)
 
 
 class NumberNoiseFit:

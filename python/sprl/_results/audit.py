@@ -14,7 +14,7 @@ from sprl._data.targets import Targets
 from sprl._noise.interface import HeldOut, Noise
 
 SUSPECT = 0.5
-ARRAYS = ("given", "suggested", "missing", "clean", "probability", "losses", "priority")
+ARRAYS = ("given", "suggested", "missing", "clean", "probability", "losses", "priority", "best")
 
 
 class Tally(NamedTuple):
@@ -44,21 +44,29 @@ class Audit:
     priority: Floats  # the higher, the more a verified label would teach
     origin: Origin = field(default_factory=Origin)
     rows: Positions | int = 0  # the rows' positions in X, or that of the first
+    best: Array | None = None  # the best label of each row; models of sprl 0.2 lack it
 
     @classmethod
     def of(cls, targets: Targets, noise: Noise, held_out: HeldOut, offset: float = 0) -> Audit:
         """The noise model and the scores measure numbers from `offset`."""
-        verdict = noise.verdict(held_out, targets.measured_from(offset))
-        probability, suggested = verdict.probability, verdict.suggested
+        measured = targets.measured_from(offset)
+        verdict = noise.verdict(held_out, measured)
+        probability, suggested, best = verdict.probability, verdict.suggested, verdict.best
         probability[targets.missing] = 1
         if offset:
-            suggested = suggested + offset
-        rows = targets.missing, targets.clean
-        return cls(targets.y, suggested, *rows, probability, verdict.losses, verdict.priority)
+            # A label that stands must not pick up the rounding of a trip through the offset.
+            stands = (best == measured.y) & ~targets.missing
+            suggested, best = suggested + offset, np.where(stands, targets.y, best + offset)
+        rows, ranks = (targets.missing, targets.clean), (verdict.losses, verdict.priority)
+        return cls(targets.y, suggested, *rows, probability, *ranks, best=best)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
 
     @classmethod
     def joined(cls, pieces: Sequence[Audit]) -> Audit:
-        arrays = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in ARRAYS}
+        names = pieces[0]._arrays()
+        arrays = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in names}
         origin = pieces[0].origin
         if origin.index is not None:
             origin = replace(
@@ -76,12 +84,13 @@ class Audit:
 
     def tally(self) -> Tally:
         clean, missing = int(self.clean.sum()), int(self.missing.sum())
-        suspect = int(np.count_nonzero(self.probability > SUSPECT))
+        suspect = int(np.count_nonzero(self.probability > SUSPECT)) - missing
         expected = max(float(self.probability.sum()) - missing, 0.0)
         return Tally(clean, missing, len(self.clean) - clean - missing, suspect, expected)
 
     def most_suspect(self, n: int | None) -> Audit:
-        return self._largest(self.probability > (SUSPECT if n is None else 0), self.probability, n)
+        among = (self.probability > (SUSPECT if n is None else 0)) & ~self.missing
+        return self._largest(among, self.probability, n)
 
     def most_useful(self, n: int | None) -> Audit:
         return self._largest(~self.clean, self.priority, n)
@@ -93,14 +102,12 @@ class Audit:
             rows = rows[values[rows] >= np.partition(values[rows], -n)[-n]]
         rows = rows[np.lexsort((-self.losses[rows], -values[rows]))[:n]]
         positions = rows + self.rows if isinstance(self.rows, int) else self.rows[rows]
-        arrays = {name: getattr(self, name)[rows] for name in ARRAYS}
+        arrays = {name: array[rows] for name, array in self._arrays().items()}
         return Audit(**arrays, origin=self.origin.take(rows), rows=positions)
 
     def table(self, classes: Array | None) -> Any:
         given, suggested = self.given, self.suggested
         if classes is not None:
             given, suggested = classes[given], classes[suggested]
-        if self.missing.any():
-            given = np.where(self.missing, np.nan if classes is None else None, given)  # type: ignore[arg-type]
         columns = {"row": self.positions, "given": given, "suggested": suggested}
         return self.origin.table({**columns, "probability": self.probability})

@@ -32,7 +32,8 @@ class Reviewing(ABC):
         """The rows whose labels are more likely wrong than right, or the `n` most suspect rows.
 
         Worst first, with columns `row` (the position), `given`, `suggested` and `probability`: a
-        frame of the library that X or y came from, or else a NumPy record array.
+        frame of the library that X or y came from, or else a NumPy record array. Rows with
+        no label are not listed.
         """
         return self._shortlist(
             Audit.most_suspect, None if n is None else check_count("n", n, 0)
@@ -50,8 +51,8 @@ class Reviewing(ABC):
 
     def _facts(self) -> list[tuple[str, str]]:
         tally = self._tally()
-        rows = f"{tally.clean:,} clean, {tally.judged + tally.missing:,} noisy"
+        rows = f"{tally.clean:,} clean, {tally.judged:,} noisy"
         if tally.missing:
-            rows += f" ({tally.missing:,} with no label)"
+            rows += f", {tally.missing:,} with no label"
         wrong = f"about {tally.noise_rate:.0%} of the noisy rows; issues() lists {tally.suspect:,}"
         return [("rows", rows), ("wrong labels", wrong)]
