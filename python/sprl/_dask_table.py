@@ -27,6 +27,7 @@ from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged
 from sprl._results.audit import Audit
 from sprl._results.distributed import DistributedResult
 from sprl._results.model import Model
+from sprl._results.own_columns import LentTable
 from sprl._results.table import TablePredictor
 
 SAMPLE_ROWS = 100_000  # Such a sample all but surely has every category of 1 row in 10,000.
@@ -103,6 +104,7 @@ def fit_dask_table(
         later(_with_origin, *pair) for pair in zip(model._audits, origins, strict=True)
     ]
     model._predictor = TablePredictor(readers.encoder, model._predictor)
+    model._table = LentTable(frame)
     return model
 
 

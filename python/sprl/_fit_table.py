@@ -17,6 +17,7 @@ from sprl._data.problem import read_problem
 from sprl._data.targets import choose_classes
 from sprl._fit import solve
 from sprl._results.model import Model
+from sprl._results.own_columns import LentTable
 
 _NOT_FOR_TABLES = {
     "clean_idx": "name the column of true labels in verified",
@@ -94,7 +95,7 @@ def fit_table(
 
         return fit_dask_table(table, parts, embedder, learner, {**options, "task": early.task})
 
-    origin, table = Origin.of(table, None), Table(table)
+    origin, lent, table = Origin.of(table, None), table, Table(table)
     roles = Roles.read(table.names, **parts)
     answers = LabelReader.fit(table, roles, early.task).read(table)
     columns = {name: table.cells(name) for name in roles.features}
@@ -122,4 +123,5 @@ def fit_table(
     model = solve(replace(problem, origin=origin, views=views))
 
     model._predictor = TablePredictor(encoder, model._predictor)
+    model._table = LentTable(lent)
     return model

@@ -60,9 +60,11 @@ def conclude(
         transition = noise.believed_transition()
 
     weights = judged_weights = learner.expanded(fit.weights)
+    bias = None
     if priors.class_weight is not None:
         totals = targets.weights @ softmax(fit.scores)
-        weights = np.vstack([weights[:-1], weights[-1] + _odds_shift(priors.class_weight, totals)])
+        bias = _odds_shift(priors.class_weight, totals)
+        weights = np.vstack([weights[:-1], weights[-1] + bias])
     return Plan(
         units,
         weights,
@@ -75,6 +77,8 @@ def conclude(
         candidates.outcome and candidates.outcome.selected,
         tuple(member for member in fit.members if member.mixing.any()),
         gross if rows is None else rows[gross],
+        picked=bool(learner.targets.sampled.any() and not targets.sampled.any()),
+        bias=bias,
     )
 
 

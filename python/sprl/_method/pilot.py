@@ -215,4 +215,7 @@ def _finish(
         steps, replace(candidates, plain=plain, paced=paced), priors, draft.units, rows
     )
     assert plan.judge is not None
-    return replace(plan, judge=replace(plan.judge, held_out=None), selected=None)
+    assert plan.judge.held_out is not None
+    clean = learner.targets.clean
+    verified = rows[clean], plan.judge.held_out.scores[clean]
+    return replace(plan, judge=replace(plan.judge, held_out=None, verified=verified), selected=None)

@@ -24,15 +24,22 @@ class Judge:
     weights: Floats
     held_out: HeldOut | None = None  # Of all rows. If it is known, it replaces the weights' scores.
     variance_weights: Floats | None = None  # Squared features times these are a score's variance.
+    # Failing `held_out`: the positions and held-out scores of clean rows, which pull far on a fit.
+    verified: tuple[Positions, Floats] | None = None
 
     def scores(self, engine: Engine) -> HeldOut:
         design, first = engine.design, engine.features.first_row
         if self.held_out is not None:
             return self.held_out.take(slice(first, first + design.n_rows))
+        scores = design.scores(self.weights)
+        if self.verified is not None:
+            rows, known = self.verified
+            here = (rows >= first) & (rows < first + design.n_rows)
+            scores[rows[here] - first] = known[here]
         if self.variance_weights is None:
-            return HeldOut(design.scores(self.weights))
+            return HeldOut(scores)
         variances = design.scores(self.variance_weights, squared=True)[:, 0]
-        return HeldOut(design.scores(self.weights), variances)
+        return HeldOut(scores, variances)
 
     def evidence(self, engine: Engine, threshold: float) -> Evidence:
         return self.noise.evidence(self.scores(engine), engine.targets, threshold)
@@ -65,3 +72,5 @@ class Plan:
     selected: Any = None
     members: tuple[Member, ...] = ()
     gross: Positions = field(default_factory=lambda: np.empty(0, np.intp))  # Rejected clean rows.
+    picked: bool = False  # The rows that were given as a random sample are plainly none.
+    bias: Floats | None = None  # Class weights add this to the judge's scores.

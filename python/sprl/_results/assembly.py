@@ -19,7 +19,7 @@ from sprl._method.plan import Plan
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import HeldOut, Noise
 from sprl._noise.numbers import LabelScale, NumberNoiseFit
-from sprl._results.audit import SUSPECT, Audit
+from sprl._results.audit import SUSPECT, Audit, Checked
 from sprl._results.blend import BlendPredictor
 from sprl._results.model import Model
 
@@ -71,7 +71,9 @@ def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
 
 
 def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
-    audit = Audit.of(targets, noise, held_out, plan.units.origin)
+    audit = Audit.of(targets, noise, held_out, plan.units.origin, plan.bias)
+    if audit.checked is not None:
+        audit = replace(audit, checked=_with_provenance(audit.checked, plan))
     if (run := plan.literal) is None:
         return audit
     # The threshold of such a run was compared with the loss itself.
@@ -81,6 +83,14 @@ def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) ->
     )
     loss = compile_loss(run.options.loss, y, targets.n_classes, targets.clean, *correction)
     return replace(audit, losses=loss.values(held_out.scores))
+
+
+def _with_provenance(checked: Checked, plan: Plan) -> Checked:
+    if plan.judge is None:
+        return replace(checked, scores="fitted")
+    # A logistic fit judges the rows for a calibrated hinge.
+    stand_in = plan.options.loss == "hinge" and plan.literal is None
+    return replace(checked, scores="stand-in" if stand_in else "held out", picked=plan.picked)
 
 
 def assemble(

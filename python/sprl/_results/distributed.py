@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sprl._learners.linear.dask.cluster import add, compute, futures_in, later, merged, stacked
-from sprl._results.audit import Audit, Tally
+from sprl._results.audit import Audit, Checked, Tally
 from sprl._results.model import Model
 
 
@@ -35,24 +35,36 @@ class DistributedResult(Model):
         blocks = [later(attrgetter("probability"), audit) for audit in self._live_audits()]
         return stacked(blocks, self.selected.chunks[0], np.empty(0))  # type: ignore[attr-defined]
 
+    def _reduced(self, function: Callable[[Audit], Any], merge: Callable[..., Any]) -> Any:
+        """merge(*(function(audit) for each block's audit)), on the workers."""
+        return compute(merged(merge, [later(function, audit) for audit in self._live_audits()]))[0]
+
     def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
-        best = partial(_best, choose=choose, n=n)
-        return compute(merged(best, [later(choose, audit, n=n) for audit in self._live_audits()]))[
-            0
-        ]
+        return self._reduced(partial(choose, n=n), partial(_best, choose=choose, n=n))  # type: ignore[call-arg]
+
+    def _summed(self, function: Callable[[Audit], tuple[Any, ...]]) -> tuple[Any, ...]:
+        return self._reduced(function, add)
+
+    def _checked(self) -> Checked | None:
+        return self._reduced(attrgetter("checked"), Checked.joined)
+
+    def _library(self) -> str | None:
+        return compute(later(attrgetter("origin.library"), self._live_audits()[0]))[0]
 
     @cached_property
     def _counts(self) -> Tally:
-        return Tally(
-            *compute(merged(add, [later(Audit.tally, audit) for audit in self._live_audits()]))[0]
-        )
+        return Tally(*self._summed(Audit.tally))
 
     def _tally(self) -> Tally:
         return self._counts
 
+    @cached_property
+    def _known_facts(self) -> list[tuple[str, str]]:
+        return super()._facts()
+
     def _facts(self) -> list[tuple[str, str]]:
-        if "_counts" in vars(self) or _is_connected(self._audits):
-            return super()._facts()
+        if "_known_facts" in vars(self) or _is_connected(self._audits):
+            return self._known_facts
         return [("rows", f"{len(self.selected):,}, on a Dask cluster whose client has closed")]
 
     def save(self, path: str | os.PathLike[str]) -> None:

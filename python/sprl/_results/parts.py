@@ -13,6 +13,7 @@ from typing import Any
 # Each class is imported on first use, since some need an extra.
 PARTS = {
     "audit": "sprl._results.audit.Audit",
+    "checked_rows": "sprl._results.audit.Checked",
     "history": "sprl._learners.pacing.History",
     "origin": "sprl._data.frames.Origin",
     "linear_predictor": "sprl._learners.linear.predictor.LinearPredictor",

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
 
-from sprl._base.scalars import check_count
+import numpy as np
+
+from sprl._base.extras import needs_extra
+from sprl._base.scalars import check_choice, check_count, check_number
 from sprl._base.types import Array, Floats, Positions
-from sprl._results.audit import Audit, Tally
+from sprl._data.frames import Origin
+from sprl._results import own_columns
+from sprl._results.audit import Audit, Checked, Tally
+from sprl._results.estimates import NAMES, Estimator, NoEstimateError, Parts
+from sprl._results.own_columns import LentTable
+
+BATCH = 100  # The reviews that a person does at one sitting.
+LEVEL = 0.95
+
+QuantityName = Literal["share", "mean", "noise_rate", "accuracy", "error"]
 
 
 class Reviewing(ABC):
     classes: Array | None
+    _table = LentTable()  # fit_table gives its model one that holds the table.
 
     @property
     @abstractmethod
@@ -28,20 +43,147 @@ class Reviewing(ABC):
         """The estimated share of wrong labels among the noisy rows that have one."""
         return self._tally().noise_rate
 
-    def issues(self, n: int | None = None) -> Any:
+    def issues(
+        self,
+        n: int | None = None,
+        *,
+        columns: bool | str | Sequence[str] | None = None,
+        table: Any = None,
+    ) -> Any:
         """The rows whose labels are more likely wrong than right, or the `n` most suspect rows.
 
-        Worst first, with columns `row` (the position), `given`, `suggested` and `probability`: a
-        frame of the library that X or y came from, or else a NumPy record array. Rows with
-        no label are not listed.
+        Rows with no label are not listed.
+
+        Args:
+            n: How many rows to list, however likely their labels are to be wrong.
+            columns: The names of the table's own columns to add, or True for all of them.
+            table: The table that the model was fitted on. A model fresh from `fit_table` has it
+                already. Passing it adds all its columns, unless `columns` names some.
+
+        Returns:
+            The rows, worst first, with columns `row` (the position), `given`, `suggested` and
+            `probability`: a frame of the library that the data came from, or else a NumPy record
+            array.
+
+        Example:
+            >>> model.issues(100, columns=["id", "text"]).to_csv("to_review.csv")
         """
-        return self._shortlist(
-            Audit.most_suspect, None if n is None else check_count("n", n, 0)
-        ).table(self.classes)
+        chosen = self._shortlist(Audit.most_suspect, None if n is None else check_count("n", n, 0))
+        if columns is False or (columns is None and table is None):
+            return chosen.table(self.classes)
+        rows = self._own_rows(chosen, True if columns is None else columns, table)
+        return own_columns.side_by_side(chosen.columns(self.classes), rows)
 
     def next_to_verify(self, n: int = 10) -> Positions:
-        """The positions of the `n` noisy rows whose true labels should improve the model most."""
+        """The `n` noisy rows whose true labels should improve the model most.
+
+        Returns:
+            Their positions. They are no random sample, so their true labels go back as reviewed.
+
+        Example:
+            >>> rows = model.next_to_verify(50)
+            >>> y[rows] = ask_an_expert(rows)
+            >>> model = sprl.fit(X, y, clean_idx, reviewed_idx=rows)
+        """
         return self._shortlist(Audit.most_useful, check_count("n", n, 0)).positions
+
+    def estimate(
+        self, quantity: QuantityName, *, level: float = LEVEL, by: Any = None, table: Any = None
+    ) -> Any:
+        """A figure for the whole table, with a confidence interval.
+
+        The interval rests on the verified rows being a random sample, and on nothing else: a poor
+        model or labeller only widens it. Every row counts once, whatever its weight.
+
+        Args:
+            quantity: "share" of each true class; "mean" of the true numbers; "noise_rate", the
+                share of wrong labels among the rows that nobody has checked; "accuracy" of all
+                labels as they were first given; or the model's "error" on new rows, as a rate or
+                an RMSE.
+            level: The chance that the interval covers the truth.
+            by: A column's name, or one value for each row. Each value gets its own figure.
+            table: The table that `by` names a column of, unless the model is fresh from
+                `fit_table`.
+
+        Returns:
+            A table of the kind that `issues()` gives, with columns `estimate`, `low` and `high`.
+            For "share" it has a row for each of `classes`, named in `class`. With `by`, the first
+            column has its values, and `verified` counts the random verified rows behind a figure.
+
+        Example:
+            >>> model.estimate("share")
+            >>> model.estimate("noise_rate", by="region", level=0.9)
+        """
+        columns = self._estimates(quantity, level, by, table)
+        return Origin(self._library()).table(columns)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        table: Any = None,
+        columns: bool | str | Sequence[str] | None = None,
+        by: Any = None,
+        n: int = 25,
+        title: str = "Label audit",
+    ) -> None:
+        """Write one HTML page on the labels, for a reader who will never run Python.
+
+        The page needs no other file and no network. It shows the table's own cells only if `table`
+        or `columns` asks for them.
+
+        Args:
+            path: The file to write.
+            table: The table that the model was fitted on, to show the suspects' own columns.
+            columns: Which of its columns to show, or True for all.
+            by: A column's name, or one value for each row, to break the figures down by.
+            n: The most suspects to list.
+            title: The page's heading.
+
+        Example:
+            >>> model.report("audit.html", table=table, columns=["id", "text"], by="region")
+        """
+        with needs_extra("report"):
+            from sprl._results.report import write_report
+
+        write_report(self, path, table, columns, by, check_count("n", n, 0), title)
+
+    def _estimates(
+        self, quantity: str, level: float = LEVEL, by: Any = None, table: Any = None
+    ) -> dict[str, Array]:
+        """The columns of `estimate`."""
+        check_choice("quantity", quantity, NAMES)
+        level = check_number("level", level, above=0, below=1)
+        wrong, right = ("share", "mean") if self.classes is None else ("mean", "share")
+        if quantity == wrong:
+            kind = "numbers" if self.classes is None else "classes"
+            raise ValueError(f'These labels are {kind}, which have no {wrong}. Ask for "{right}".')
+        split, parts, summed = None, Parts(), self._summed
+        if by is not None:
+            audit = self._audit
+            table = self._table.unless(table, f"by={by!r}") if isinstance(by, str) else None
+            split = own_columns.split_by(by, table, audit)
+            parts = Parts(len(split.values), split.parts, split.parts[audit.clean])
+            summed = lambda function: function(audit)  # noqa: E731
+        n_classes = 0 if self.classes is None else len(self.classes)
+        estimator = Estimator.of(self._checked(), n_classes, self._tally(), summed)
+        interval, n_sampled = estimator.estimate(quantity, level, parts)
+
+        columns = {name: values.ravel() for name, values in interval._asdict().items()}
+        each = interval.estimate.shape[1]
+        if quantity == "share":
+            columns = {"class": np.tile(self.classes, parts.count), **columns}  # type: ignore[arg-type]
+        if split is None:
+            return columns
+        columns["verified"] = n_sampled.repeat(each)
+        return {own_columns.free_name(split.name, columns): split.values.repeat(each), **columns}
+
+    def _own_rows(self, chosen: Audit, columns: Any, table: Any) -> Any:
+        tally = self._tally()
+        table = self._table.unless(table, "columns")
+        return own_columns.rows_of(table, columns, chosen, tally.n_rows)
+
+    # A model on Dask overrides the next five, so that its rows stay on the workers.
 
     def _shortlist(self, choose: Callable[[Audit, int | None], Audit], n: int | None) -> Audit:
         return choose(self._audit, n)
@@ -49,10 +191,37 @@ class Reviewing(ABC):
     def _tally(self) -> Tally:
         return self._audit.tally()
 
+    def _summed(self, function: Callable[[Audit], tuple[Any, ...]]) -> tuple[Any, ...]:
+        return function(self._audit)
+
+    def _checked(self) -> Checked | None:
+        return self._audit.checked
+
+    def _library(self) -> str | None:
+        return self._audit.origin.library
+
     def _facts(self) -> list[tuple[str, str]]:
         tally = self._tally()
-        rows = f"{tally.clean:,} clean, {tally.judged:,} noisy"
-        if tally.missing:
-            rows += f", {tally.missing:,} with no label"
-        wrong = f"about {tally.noise_rate:.0%} of the noisy rows; issues() lists {tally.suspect:,}"
-        return [("rows", rows), ("wrong labels", wrong)]
+        reviewed = f" ({tally.reviewed:,} of them reviewed)" if tally.reviewed else ""
+        missing = f", {tally.missing:,} with no label" if tally.missing else ""
+        rate = f"{tally.noise_rate:.0%} of the noisy rows"
+        facts = [
+            ("rows", f"{tally.clean:,} clean{reviewed}, {tally.judged:,} noisy{missing}"),
+            (
+                "wrong labels",
+                f"about {tally.expected_wrong:,.0f} left, {rate}; issues() lists {tally.suspect:,}",
+            ),
+        ]
+        if not tally.judged:
+            return facts
+        with suppress(NoEstimateError):
+            _, (low,), (high,) = self._estimates("noise_rate").values()
+            interval = f"{low:.0%} to {high:.0%} by the random sample ({LEVEL:.0%} interval)"
+            facts.append(("noise rate", interval))
+        n_reviews, finds = self._next_reviews()
+        return [*facts, (f"next {n_reviews} reviews", f"should find about {finds:.0f} wrong")]
+
+    def _next_reviews(self) -> tuple[int, float]:
+        """The size of the next batch of reviews, and how many wrong labels it should find."""
+        n_reviews = min(BATCH, self._tally().judged)
+        return n_reviews, float(self._shortlist(Audit.most_suspect, n_reviews).probability.sum())

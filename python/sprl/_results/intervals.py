@@ -1,0 +1,145 @@
+"""A mean with an interval, from a random sample of true values and guesses at all of them.
+
+This is prediction-powered inference with power tuning (Angelopoulos et al. 2023), which survey
+sampling calls the regression estimator. The mean of the guesses over all rows is corrected by their
+mean error on the sample, so poor guesses widen the interval but do not bias it.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from sprl._base.types import Floats, Positions
+
+# The weights of the guesses start at "believe the first", as if this many rows had said so.
+PRIOR_ROWS = 4.0
+# An interval allows for mistakes of a size that the sample happens to lack, as this many rows.
+UNSEEN_ROWS = 0.5
+
+
+class Sample(NamedTuple):
+    """The rows that were drawn at random."""
+
+    values: Floats
+    guesses: Floats  # One column a guess. The first is of the value, and others may improve on it.
+    parts: Positions  # Each part of the table gets a mean of its own.
+    clusters: Positions | None  # Rows that share a number may have been drawn together.
+
+
+class Population(NamedTuple):
+    """Sums over all the rows of each part, the sample's included."""
+
+    counts: Floats
+    sums: Floats  # of each guess
+    squares: Floats
+
+
+class Interval(NamedTuple):
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
+def estimate_means(
+    sample: Sample, population: Population, level: float, *, binary: bool, new_rows: bool
+) -> Interval:
+    """The mean value in each part, or with `new_rows`, among further rows like that part's.
+
+    A part with under two sampled rows has infinite limits.
+    """
+    weights, residuals, held_out = _regress(sample, population)
+    counts = np.maximum(population.counts, 1)
+    n = np.bincount(sample.parts, minlength=len(counts))
+
+    def by_part(values: Floats) -> Floats:
+        return np.bincount(sample.parts, values, len(counts))
+
+    mean_guess = population.sums @ weights / counts
+    mean_residual = (by_part(residuals) + (n == 0) * residuals.mean()) / np.maximum(n, 1)
+    errors = held_out - (by_part(held_out) / np.maximum(n, 1))[sample.parts]
+    squares, cubes = by_part(errors**2), by_part(errors**3)
+    freedom = np.maximum(n - 1, 1)
+
+    # The mean's variance is `factor` times a row's, which drawing without replacement reduces.
+    factor = np.maximum(1 / np.maximum(n, 1) - 1 / counts, 0) * _design_effect(sample, errors)
+    quantile = student_quantile((1 + level) / 2, freedom)
+    variance = factor * squares / freedom
+    if new_rows:
+        factor, variance = factor + 1 / counts, variance + sample.values.var() / counts
+
+    estimate, limits = mean_guess + mean_residual, []
+    for side in (-1, 1):
+        if binary:  # The worst that can happen is a 0 where the guess was 1, or the reverse.
+            guess = max(weights[0], 0) if side < 0 else 0
+            unseen = np.maximum(side * ((side > 0) - guess - mean_residual), 0)
+        else:  # A guess can be as far off as another row's value is.
+            unseen = np.full(len(counts), math.sqrt(2) * sample.values.std())
+        growth = (side * cubes + UNSEEN_ROWS * unseen**3) / (
+            squares + UNSEEN_ROWS * unseen**2 + np.finfo(float).tiny
+        )
+        growth = growth if binary else np.maximum(growth, 0)
+        reach = _reach(quantile**2 * variance, quantile**2 * factor, growth, binary)
+        limits.append(estimate + side * np.where((n < 2) & (factor > 0), np.inf, reach))
+    return Interval(estimate, *limits)
+
+
+def _regress(sample: Sample, population: Population) -> tuple[Floats, Floats, Floats]:
+    """The guesses' weights, the residuals, and those that weights fitted without the row leave.
+
+    The penalty is in units of each guess's variance over all rows. So a guess that is wild on rows
+    outside the sample keeps its prior weight.
+    """
+    n, total = len(sample.values), population.counts.sum()
+    means = population.sums.sum(axis=0) / total
+    mean_squares = population.squares.sum(axis=0) / total
+    # A guess that never varies says nothing, and must not have its rounding errors magnified.
+    spreads = np.sqrt(np.maximum(mean_squares - means**2, 1e-9 * mean_squares)) + 1e-100
+    design = (sample.guesses - sample.guesses.mean(axis=0)) / spreads
+    solved = np.linalg.solve(design.T @ design + PRIOR_ROWS * np.eye(len(means)), design.T)
+    prior = np.eye(len(means))[0]
+    weights = prior + solved @ (sample.values - sample.guesses @ prior) / spreads
+    residuals = sample.values - sample.guesses @ weights
+    leverage = (design * solved.T).sum(axis=1) * n / (n - 1)
+    return weights, residuals, (residuals - residuals.mean()) / (1 - np.minimum(leverage, 0.99))
+
+
+def _design_effect(sample: Sample, errors: Floats) -> float:
+    """How many times the variance grows because the rows of a cluster err alike (Kish 1965)."""
+    if sample.clusters is None or not errors.any():
+        return 1.0
+    cells = np.unique(np.c_[sample.clusters, sample.parts], axis=0, return_inverse=True)[1]
+    totals = np.bincount(cells.ravel(), errors)
+    return max(float(totals @ totals / (errors @ errors)), 1.0)
+
+
+def _reach(width_squared: Floats, factor: Floats, growth: Floats, binary: bool) -> Floats:
+    """How far from the estimate a score test first rejects the mean.
+
+    If the true mean were d further on, a row's variance would be larger by d times `growth`, the
+    third moment over the second, and smaller by d^2 if its values are bounded. So d solves
+    d^2 = width^2 + factor (growth d - d^2). With no guesses that is Wilson's interval, and unlike
+    estimate +/- width, it holds for rare classes and rare mistakes.
+    """
+    a, b = 1 + factor * binary, factor * growth
+    return (b + np.sqrt(b**2 + 4 * a * width_squared)) / (2 * a)
+
+
+def student_quantile(chance: float, freedom: Floats) -> Floats:
+    """Exact for one or two degrees of freedom, and beyond by Abramowitz and Stegun's 26.7.5."""
+    z, inverse = NormalDist().inv_cdf(chance), 1 / np.asarray(freedom, float)
+    terms = (
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (z**3 + z) / 4,
+        z,
+    )
+    exact = (
+        math.tan(math.pi * (chance - 0.5)),
+        (2 * chance - 1) / (2 * chance * (1 - chance)) ** 0.5,
+    )
+    return np.select([freedom == 1, freedom == 2], exact, np.polyval(terms, inverse))
