@@ -6,10 +6,10 @@ from layouts import thinned
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import HuberRegressor, Ridge, RidgeCV
-from sprl._learners.linear.clean_ridge import CleanRidge
+
 
 import sprl
-from sprl._noise.statistics import normalised
+
 from sprl.datasets import corrupt, make_regression
 
 N, CLEAN = 3000, np.arange(100)

@@ -75,7 +75,7 @@ def test_any_small_problem(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     X, y, clean, options = draw(rng)
     if seed % 4 == 0:  # the route of a large fit
-        monkeypatch.setattr("sprl._method.linear.pilot_size", lambda n_rows, *_: n_rows // 3 + 8)
+        monkeypatch.setattr("sprl._method.pilot.pilot_size", lambda n_rows, *_: n_rows // 3 + 8)
     if seed % 5 == 0:
         y = np.where(clean | (rng.random(len(y)) < 0.5), y, np.nan)
     X = list(VIEWS.values())[seed % len(VIEWS)](X)

@@ -17,6 +17,8 @@ constexpr double kPi = 3.141592653589793;
 constexpr double kFarthest = 1e50;  // Residuals are cut here, so that their squares stay finite.
 constexpr double kWildRange = 20;   // The wild component spans this many factors of e.
 constexpr double kMostLogTail = 5;  // Beyond this, Student's t is as good as normal.
+constexpr double kLeastFreedom = 3;  // A heavier tail would take in the wrong labels too.
+constexpr double kDisplacedFreedom = 6;
 constexpr double kLeastLog = -600;
 constexpr double kLeastGain = 0.05;  // in log-likelihood
 constexpr int kMostSteps = 40;
@@ -46,20 +48,22 @@ struct Densities {
     centre_basis << Column::Ones(size), standard, bounded.square(), bounded.cube();
     scale_basis << Column::Ones(size), bounded, bounded.square();
 
-    // Counting the edges below a label has no branches, so it beats a binary search.
-    for (Index i = 0; i < size; ++i) {
-      logs(i, Mixture::kUnrelated) = mixture.log_densities[(mixture.edges.array() < y[i]).count()];
-    }
+    const Column gaps = (y - mixture.label_median).max(-kFarthest).min(kFarthest);
+    const Column above = (gaps > 0).cast<double>();
+    const double low = mixture.spread_below, high = mixture.spread_above;
+    logs.col(Mixture::kUnrelated) = -(gaps * (above / high + (1 - above) / low)).square() / 2 -
+                                    above * std::log(high / low) -
+                                    std::log(low * std::sqrt(2 * kPi));
     logs.col(Mixture::kWild) = -(kWildRange * (1 + y.abs().min(kFarthest))).log();
   }
 
   void evaluate(const Vector& x) {
     const Column centred = residuals - (centre_basis * x.segment(Mixture::kCentre, 4)).array();
     const Column log_scale = scale_basis * x.segment(Mixture::kLogScale, 3);
-    free_variance = (2 * log_scale.max(-100.0).min(100.0)).exp() * inflation;
+    free_variance = (2 * log_scale.max(-50.0).min(50.0)).exp() * inflation;
     variance = free_variance + least_variance;
     skew = std::clamp(x[Mixture::kSkew], -5.0, 5.0);
-    freedom = 1 + std::exp(std::min(x[Mixture::kLogTail], kMostLogTail));
+    freedom = kLeastFreedom + std::exp(std::min(x[Mixture::kLogTail], kMostLogTail));
     // The two sides of the core have the scales exp(skew) and exp(-skew).
     side = 2 * (centred > 0).cast<double>() - 1;
     slope = centred * (std::cosh(2 * skew) - side * std::sinh(2 * skew)) / variance;
@@ -68,13 +72,17 @@ struct Densities {
     logs.col(Mixture::kCore) = log_student_constant(freedom) - std::log(std::cosh(skew)) -
                                variance.log() / 2 - (freedom + 1) / 2 * log_tail;
 
-    const double log_displaced_scale = std::clamp(x[Mixture::kLogDisplacedScale], -100.0, 100.0);
-    const double free_displaced = std::exp(2 * log_displaced_scale);
-    displaced_scale = std::sqrt(free_displaced + least_variance);
-    displaced_freedom = free_displaced / (free_displaced + least_variance);
-    displaced = (centred - x[Mixture::kDisplacement]) / displaced_scale;
+    added_variance = std::exp(2 * std::clamp(x[Mixture::kLogDisplacedScale], -50.0, 100.0));
+    const Column displaced = centred - x[Mixture::kDisplacement];
+    displaced_precision = (variance + added_variance).inverse();
+    displaced_slope = displaced * displaced_precision;
+    displaced_square = displaced_slope * displaced;
+    // The density is a power of this, so one logarithm serves for it and for the scale.
+    const Column tail = (1 + displaced_square / kDisplacedFreedom).min(1e30);
+    const Column power = tail.cube().square() * tail;
+    static_assert(kDisplacedFreedom + 1 == 7);
     logs.col(Mixture::kDisplaced) =
-        -displaced.square() / 2 - std::log(displaced_scale * std::sqrt(2 * kPi));
+        log_student_constant(kDisplacedFreedom) + (displaced_precision / power).log() / 2;
   }
 
   // Each row's densities over its largest, whose log goes into `top`.
@@ -87,8 +95,9 @@ struct Densities {
   const Column inflation;
   Eigen::MatrixXd centre_basis, scale_basis;
   Columns logs;
-  Column residuals, free_variance, variance, side, slope, square, log_tail, displaced;
-  double skew = 0, freedom = 0, displaced_scale = 0, displaced_freedom = 0;
+  Column residuals, free_variance, variance, side, slope, square, log_tail;
+  Column displaced_precision, displaced_slope, displaced_square;
+  double skew = 0, freedom = 0, added_variance = 0;
 };
 
 class NegativeLogPosterior final : public Objective {
@@ -148,18 +157,21 @@ class NegativeLogPosterior final : public Objective {
     const double freedom = d_.freedom, step = 1e-4;
     const Column damping = (freedom + 1) / (freedom + d_.square);
     const Column stretch = damping * d_.square;
-    gradients_.col(Mixture::kDisplacement) = other * d_.displaced / d_.displaced_scale;
-    gradients_.col(Mixture::kLogDisplacedScale) =
-        other * (d_.displaced.square() - 1) * d_.displaced_freedom;
+    const Column other_damping = (kDisplacedFreedom + 1) / (kDisplacedFreedom + d_.displaced_square);
+    const Column by_other_variance =
+        other * (other_damping * d_.displaced_square - 1) * d_.displaced_precision;
+    gradients_.col(Mixture::kDisplacement) = other * other_damping * d_.displaced_slope;
+    gradients_.col(Mixture::kLogDisplacedScale) = by_other_variance * d_.added_variance;
     const Column by_centre = core * damping * d_.slope + gradients_.col(Mixture::kDisplacement);
-    const Column by_scale = core * (stretch - 1) * d_.free_variance / d_.variance;
+    const Column by_scale =
+        (core * (stretch - 1) / d_.variance + by_other_variance) * d_.free_variance;
     gradients_.middleCols(Mixture::kCentre, 4) = d_.centre_basis.array().colwise() * by_centre;
     gradients_.middleCols(Mixture::kLogScale, 3) = d_.scale_basis.array().colwise() * by_scale;
     gradients_.col(Mixture::kSkew) = core * (stretch * d_.side - std::tanh(d_.skew));
     const double constant_slope =
         (log_student_constant(freedom + step) - log_student_constant(freedom - step)) / (2 * step);
     gradients_.col(Mixture::kLogTail) =
-        core * (freedom - 1) * (constant_slope + (stretch / freedom - d_.log_tail) / 2);
+        core * (freedom - kLeastFreedom) * (constant_slope + (stretch / freedom - d_.log_tail) / 2);
   }
 
   Densities d_;

@@ -8,8 +8,8 @@ namespace sprl {
 //
 //   core       y - m is a skewed Student's t. Its centre and its log scale are smooth functions of
 //              m, and its variance grows in proportion to 1 + the row's variance of m.
-//   unrelated  y is drawn from a histogram of all labels, whatever m is.
-//   displaced  y - m is normal, with a centre and a scale of its own.
+//   unrelated  y is spread as all labels are, whatever m is: normal on each side of their median.
+//   displaced  y - m is Student's t, with the core's centre and variance plus some of its own.
 //   wild       |y| is equally likely to have any order of magnitude.
 //
 // Labels and predictions are measured from a typical label, in units of the labels' spread.
@@ -20,7 +20,7 @@ struct LabelMixture {
     kCentre = 0,    // four coefficients
     kLogScale = 4,  // three coefficients
     kSkew = 7,
-    kLogTail,  // the degrees of freedom are 1 + exp(this)
+    kLogTail,  // the degrees of freedom are a floor plus exp(this)
     kDisplacement,
     kLogDisplacedScale,
     kShares,  // one for each component but the core
@@ -31,9 +31,8 @@ struct LabelMixture {
     VectorView labels, predictions, variances;
   };
 
-  Vector edges;          // between the histogram's bins
-  Vector log_densities;  // of those bins, with one for each side beyond the edges
-  double least_scale;    // of the core
+  double label_median, spread_below, spread_above;
+  double least_scale;  // of a residual
   double prediction_centre, prediction_spread;
 
   // Each component's log-density, without its share: one line a row.

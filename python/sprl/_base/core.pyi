@@ -172,8 +172,9 @@ class LabelLikelihood:
 class LabelMixture:
     def __init__(
         self,
-        edges: Floats,
-        log_densities: Floats,
+        label_median: float,
+        spread_below: float,
+        spread_above: float,
         least_scale: float,
         prediction_centre: float,
         prediction_spread: float,

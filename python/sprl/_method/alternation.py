@@ -57,6 +57,7 @@ class Stack(NamedTuple):
 class Steps(Protocol):
     """The steps of the method that differ between classes and numbers."""
 
+    keeps_best_round: bool  # Otherwise the last round stands.
     learner: Learner
     targets: Targets
 
@@ -101,26 +102,22 @@ class _Loop:
 
     def run(self, steps: Steps, stage: Stage) -> Stage:
         """Admit rows under a growing threshold and refit, while the held-out likelihood rises."""
-        options, threshold = steps.learner.options, FIRST_THRESHOLD
+        options, threshold, best = steps.learner.options, FIRST_THRESHOLD, stage
         for number in range(options.max_iter or 1):
             evidence = steps.evidence(stage, threshold)
-            before, stage = (
-                stage,
-                steps.stage(steps.learner.fit(evidence, stage.fit, number > 0), stage),
-            )
+            fit = steps.learner.fit(evidence, stage.fit, loosen=number > 0)
+            before, stage = stage, steps.stage(fit, stage)
+            if stage.surprises.sum() < best.surprises.sum() or not steps.keeps_best_round:
+                best = stage
+                self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             gains = before.surprises - stage.surprises
-            if number > 0 and gains.sum() < 0:
-                return before
-            self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
-            rising = (
-                is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
-            )
+            rising = is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
             if number > 0 and not rising:
-                return stage
+                return best
             threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)
         self.converged = False
         warn_of_passes(options)
-        return stage
+        return best
 
 
 def _round(surprises: Floats, threshold: float, selected: Any) -> Round:

@@ -20,6 +20,7 @@ from sprl._noise.statistics import is_clearly_positive
 
 @dataclass(frozen=True)
 class ClassSteps:
+    keeps_best_round = True
     learner: Learner
     targets: Targets
     transition: Floats | None = None  # The user's, if they know it.
@@ -43,7 +44,9 @@ class ClassSteps:
 
     def _calibrated(self, fit: Fit, noise: ClassNoise) -> Stage:
         """The noise model's calibration moves into the fit."""
-        fit = fit.mapped(noise.mixing, noise.bias)
+        # A fit that is already as confident as its held-out scores allow would only overfit.
+        stretched = np.linalg.norm(noise.mixing) > LEAST_GAIN * max(len(noise.mixing) - 1, 1) ** 0.5
+        fit = replace(fit.mapped(noise.mixing, noise.bias), settled=fit.settled or not stretched)
         noise = replace(noise, mixing=np.eye(len(noise.mixing)), bias=0 * noise.bias)
         weights = self.targets.weights[self.targets.used]
         surprises = noise.surprises(fit.scores, self.targets)[self.targets.used]
@@ -66,7 +69,7 @@ class ClassSteps:
 
     def evidence(self, stage: Stage, threshold: float) -> Evidence:
         if self.learner.options.correction:
-            return stage.noise.evidence(stage.fit.held_out, self.targets, threshold * HARD)
+            return stage.noise.evidence(stage.fit.held_out, self.targets, threshold)
         trusted = stage.noise.evidence(stage.fit.held_out, self.targets, KEEP_BELOW).trusted
         return Evidence.at_face_value(self.targets, trusted)
 
@@ -123,7 +126,7 @@ class ClassSteps:
         return replace(noise, belief=max(noise.belief, paced.noise.belief))
 
 
-HARD = 1.0
+LEAST_GAIN = 1.3
 
 
 def _noise(stage: Stage) -> ClassNoise:

@@ -9,7 +9,6 @@ import numpy as np
 from sprl._base.types import Floats
 
 PULLS = 10.0 ** np.arange(-3, 1.1, 0.5)  # in units of a row's mean squared length
-CHANCE_RATIO = 2.0  # of two estimates of a variance, as a hundred rows often give
 
 
 class Corrections(NamedTuple):
@@ -56,12 +55,14 @@ class CleanRidge:
     def _centre(self, values: Floats) -> float:
         return float(self.shares @ values) * self.intercept
 
-    def _fit(self, r: Floats, terms: Floats, widths: Floats, pulls: Floats) -> tuple[Floats, ...]:
+    def _fit(self, r: Floats, terms: Floats, widths: Floats, pulls: Floats, temperature: float) -> tuple[Floats, ...]:
         """Fit r = width * terms c + (X - mean) u + noise, for each width and pull.
 
         The noise has an unknown variance s^2; c ~ N(0, s^2), and u ~ N(0, s^2 / pull). Returns the
-        log evidence, width * c, the duals of u and the leave-one-out residuals.
+        log evidence, width * c, the duals of u and the leave-one-out residuals. The rows count
+        for 1 / `temperature` of their number.
         """
+        widths, pulls = widths / np.sqrt(temperature), pulls * temperature
         r, terms = r * self.root, terms * self.root[:, None]
         fitted = self.values / (self.values + pulls[:, None])
         both = np.column_stack([r, terms])
@@ -78,17 +79,17 @@ class CleanRidge:
             1 - fitted @ (self.vectors**2).T - ((left_terms @ covariance) * left_terms).sum(axis=2)
         )
         return (
-            (volume - self.k * np.log(squares)) / 2,
+            (volume - self.k * np.log(squares) / temperature) / 2,
             c[:, :, 0] * widths[:, None],
             residuals * self.root / pulls[:, None],
             residuals / np.maximum(free, 1e-12) / self.root,
         )
 
-    def from_nothing(self, y: Floats) -> Corrections:
+    def from_nothing(self, y: Floats, temperature: float = 1) -> Corrections:
         """The clean-only fits, one for each pull."""
         level = np.full((self.k, 1), self.intercept * 1.0)
         centre, widths = self._centre(y), np.ones(len(self.pulls))
-        evidence, c, duals, held_out = self._fit(y - centre, level, widths, self.pulls)
+        evidence, c, duals, held_out = self._fit(y - centre, level, widths, self.pulls, temperature)
         priors = np.log(widths / len(widths))
         return Corrections(evidence, priors, 0 * widths, centre + c[:, 0], duals, held_out)
 
@@ -102,7 +103,7 @@ class CleanRidge:
         sizes = np.maximum(squares.T @ self.shares - self.mean**2, 0) * self.k
         return weights, ways.held_out[best], sizes + self.pulls[best]
 
-    def corrections(self, y: Floats, f: Floats) -> Corrections:
+    def corrections(self, y: Floats, f: Floats, temperature: float) -> Corrections:
         """Ways to correct held-out scores f: not at all, affinely, or by ridge as well."""
         r, off = y - f, 1e30 * self.pulls[-1]
         ways = [(0.0, off, 1.0), (0.3, off, 0.5), (3.0, off, 0.5)]  # width, pull, prior
@@ -111,25 +112,9 @@ class CleanRidge:
         noise, centre = self._rms(r - self._centre(r)), self._centre(f)
         level = max(self._rms(y - self._centre(y)), abs(self._centre(r))) * self.intercept
         terms = np.column_stack([np.full(self.k, level), f - centre]) / noise
-        evidence, c, duals, held_out = self._fit(r, terms, widths, pulls)
+        evidence, c, duals, held_out = self._fit(r, terms, widths, pulls, temperature)
         slope = c[:, 1] / noise
-        evidence = _discounted(evidence - evidence[0], r - held_out, held_out) + evidence[0]
         # A useless model's held-out scores are anti-correlated with y, which is nothing to exploit.
         evidence[slope <= -1] = -np.inf
         shift = c[:, 0] * level / noise - slope * centre
         return Corrections(evidence, np.log(priors), 1 + slope, shift, duals, held_out)
-
-
-def _discounted(log_odds: Floats, changes: Floats, residuals: Floats) -> Floats:
-    """The evidence assumes one noise level. Doubt a way that moves mostly the noisiest rows.
-
-    Each row of `changes` and `residuals` belongs to a way. The ratio below is that of the sandwich
-    variance to the assumed one (White 1980).
-    """
-    changes, residuals = (
-        values**2 / (np.mean(values**2, axis=1, keepdims=True) + 1e-300)
-        for values in (changes, residuals)
-    )
-    excess = np.maximum(np.mean(changes * residuals, axis=1) / CHANCE_RATIO, 1)
-    excess[0] = 1  # the first way changes nothing
-    return np.where(log_odds > 0, log_odds / excess, log_odds) - (excess - 1)

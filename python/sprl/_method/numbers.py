@@ -14,14 +14,18 @@ from sprl._method.alternation import Candidates, Stack, Stage, own_clean_only
 from sprl._method.clean_ridge import CleanRidge
 from sprl._method.stack_numbers import stack
 from sprl._noise.interface import Evidence, HeldOut
-from sprl._noise.mixture import LEAST_SCALE, LEAST_VERIFIED
+from sprl._noise.mixture import LEAST_SCALE
 from sprl._noise.numbers import LabelScale, NumberNoise, NumberNoiseFit
 from sprl._noise.statistics import spread_out
 
+LEAST_RIDGE_ROWS = 3
 MOST_RIDGE_ROWS = 1000  # Where both rows and columns are more, their eigenvectors cost too much.
 
 
 class NumberSteps:
+    # The mixture recalibrates the scores, so its likelihood is blind to their bias.
+    keeps_best_round = False
+
     def __init__(self, learner: Learner, targets: Targets) -> None:
         self.learner, self.targets = learner, targets
         self.scale = LabelScale.of(targets)
@@ -40,7 +44,7 @@ class NumberSteps:
         columns, rows = self.learner.columns, np.flatnonzero(self.targets.sampled & right)
         if columns.n_features > MOST_RIDGE_ROWS:
             rows = spread_out(rows, MOST_RIDGE_ROWS, self.targets.y)
-        if len(rows) < LEAST_VERIFIED:
+        if len(rows) < LEAST_RIDGE_ROWS:
             return None
         if self._ridge is None or not np.array_equal(rows, self._ridge[0]):
             weights, tiny = self.targets.weights[rows], LEAST_SCALE * self.scale.spread

@@ -16,6 +16,10 @@ from sprl._method.clean_ridge import CleanRidge
 from sprl._noise.statistics import normalised
 
 CLEAN_ONLY_PRIOR = 0.1
+HEAD_START = 1.0
+TEMP = 2.0
+CAP = 1.0
+MOST_ROWS = 20_000
 HANDFUL = 20  # With fewer verified rows, leaving the paced fit as it is starts far ahead.
 
 
@@ -29,20 +33,14 @@ def stack(
 ) -> Stack:
     """`fits` are the paced one, and then perhaps its rivals. `right` is each label's chance."""
     y, paced = targets.y[rows], fits[0]
-    ways = [ridge.corrections(y, fit.scores[rows, 0]) for fit in fits]
+    temperature = _temperature(targets, paced.scores[:, 0], right, rows, ridge.tiny)
+    ways = [ridge.corrections(y, fit.scores[rows, 0], temperature) for fit in fits]
     if len(fits) > 1:
-        ways.append(ridge.from_nothing(y))
-        ways[-1].log_evidence[:] += math.log(CLEAN_ONLY_PRIOR)
-
-    # A few rows rarely sample a heavy tail, and then they seem more precise than they are.
-    step, residuals = len(right) // 20_000 + 1, targets.y - paced.scores[:, 0]
-    weights = (targets.weights * right * (right > 0.5))[::step]
-    usual = np.sum((np.sqrt(weights) * residuals[::step]) ** 2) / max(weights.sum(), 1e-300)
-    temperature = max(usual / max(np.mean(residuals[rows] ** 2), ridge.tiny**2), 1)
-    evidence = np.concatenate([way.log_evidence for way in ways])
-    priors = np.concatenate([way.log_prior for way in ways])
-    priors[0] += 2 * HANDFUL / len(rows)
-    chances = normalised(evidence / temperature + priors)
+        ways.append(ridge.from_nothing(y, temperature))
+        ways[-1].log_prior[:] += math.log(CLEAN_ONLY_PRIOR)
+    evidence = np.concatenate([way.log_evidence + way.log_prior for way in ways])
+    evidence[0] += HEAD_START + 2 * HANDFUL / len(rows)
+    chances = normalised(evidence)
 
     by_fit = np.split(chances, np.cumsum([len(way.gain) for way in ways])[:-1])
     for each in by_fit[: len(fits)]:  # These are views of `chances`.
@@ -58,3 +56,22 @@ def stack(
     scores[rows, 0] = y - chances @ np.concatenate([way.held_out for way in ways])
     fit = replace(fit, weights=fit.weights + change, held_out=replace(fit.held_out, scores=scores))
     return Stack(fit, shares[1] if len(fits) > 1 else 0, shares[0])
+
+
+def _temperature(
+    targets: Targets, predictions: Floats, right: Floats, rows: Positions, tiny: float
+) -> float:
+    """How much less the verified `rows` know of a shift or a slope than they seem to.
+
+    A few rows rarely sample a heavy tail, or the large residuals of extreme predictions. The other
+    right labels show both: this is their sandwich variance (White 1980) over the assumed one.
+    """
+    step = len(right) // MOST_ROWS + 1
+    kept = np.flatnonzero((right[::step] > 0.5) & targets.used[::step]) * step
+    kept = kept if len(kept) else rows
+    squares = (targets.y[kept] - predictions[kept]) ** 2
+    centre = predictions[kept].mean()
+    heights = np.minimum((predictions[kept] - centre) ** 2, CAP * np.max((predictions[rows] - centre) ** 2))
+    assumed = max(np.mean((targets.y[rows] - predictions[rows]) ** 2), tiny**2)
+    for_slope = np.mean(squares / assumed * heights) / (heights.mean() + 1e-300)
+    return max(np.mean(squares) / assumed / TEMP, for_slope / TEMP, 1)

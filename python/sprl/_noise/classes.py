@@ -20,6 +20,7 @@ LOG_PRIOR = np.array([0, -4.0, -2.5])
 # there are, they count as this many rows, and for no more than these log-odds.
 NOISY_ROWS_WORTH = 200
 MOST_NOISY_EVIDENCE = 6.0
+MAJORITY_ODDS = 8.0
 
 
 def surprises(
@@ -77,7 +78,10 @@ class ClassNoise:
         as_true, as_given = self._surprises(scores[noisy], y)
         gains = trusting._surprises(scores[noisy], y)[0] - as_given
         gain = np.average(gains, weights=weights) * min(len(noisy), NOISY_ROWS_WORTH)
+        # Held-out scores with no signal oppose their own labels, which a reversed T would explain.
+        gain *= self.transition.trace() > 1
         log_odds = LOG_PRIOR + min(max(gain, 0), MOST_NOISY_EVIDENCE) * REAL_SHARES
+        log_odds -= MAJORITY_ODDS * (REAL_SHARES * np.mean((1 - self.transition.diagonal()) ** 2) ** 0.5) ** 2
         mean_ratio = np.average(np.exp(as_given - as_true), weights=weights)
 
         pairs, unpaired = belief.paired_rows(targets), targets.sampled.copy()

@@ -12,20 +12,19 @@ from sprl._base.types import Flags, Floats
 from sprl._noise.statistics import DEVIATIONS_PER_MEDIAN, median
 
 CORE, UNRELATED, DISPLACED, WILD = range(4)
-LEAST_VERIFIED = 3  # Fewer rows cannot show the size of a right label's residual.
+LEAST_VERIFIED = 10  # Fewer rows cannot show the size of a right label's residual.
 LEAST_SCALE = 1e-6  # A smaller residual, in units of the labels' spread, counts as zero.
-VERIFIED_DOUBT = 0.1  # Verified rows may lie outside the core too, but at this share of the odds.
+VERIFIED_DOUBT = 0.3  # Verified rows may lie outside the core too, but at this share of the odds.
 CORE_REACH = 2.5  # Rows within this many deviations start in the core.
-# The histogram's edges are at these quantiles, which crowd towards the tails.
-LEVELS = (1 + np.sin(np.linspace(-1, 1, 17) * math.pi / 2)) / 2
+DECILE = 1.2816  # A normal variable's top decile, in deviations.
+COMMON = 0.02  # Values that this share of the labels have are points of a lattice.
 
 
 @dataclass(frozen=True)
 class Mixture:
     """Its methods take labels, held-out predictions and their variances."""
 
-    edges: Floats
-    log_densities: Floats
+    marginal: tuple[float, float, float]  # The labels' median, and their spread below and above.
     least_scale: float
     prediction_centre: float
     prediction_spread: float
@@ -33,13 +32,19 @@ class Mixture:
 
     def _compiled(self) -> core.LabelMixture:
         predictions = self.prediction_centre, self.prediction_spread
-        return core.LabelMixture(self.edges, self.log_densities, self.least_scale, *predictions)
+        return core.LabelMixture(*self.marginal, self.least_scale, *predictions)
 
     @property
     def shares(self) -> Floats:
         """Of each component, among the noisy rows."""
         odds = np.exp(np.append(0, self.parameters[-3:].clip(-50, 50)))
         return odds / odds.sum()
+
+    @property
+    def displaced_size(self) -> float:
+        """The root mean square of the displaced component's residuals."""
+        displacement, log_scale = self.parameters[9:11]
+        return math.hypot(displacement, math.exp(min(log_scale, 100)))
 
     def components(self, *rows: Floats) -> Floats:
         return self._compiled().components(rows[0], rows[1], rows[2], self.parameters)
@@ -59,24 +64,14 @@ class MixtureFit:
         self.doubts = np.where(verified, VERIFIED_DOUBT, 1.0)
         self.typical = verified if verified.sum() >= LEAST_VERIFIED else np.ones(len(labels), bool)
 
-        ordered = np.sort(labels)
-        steps = np.diff(ordered)
-        rises = np.flatnonzero(steps > LEAST_SCALE)
         # Labels such as counts lie on a lattice, and no density may be narrower than its step.
-        on_lattice = len(rises) < len(steps) / 2
-        step = median(steps[rises]) if on_lattice and len(rises) else 0.0
-        self.least_scale = max(step / 3, LEAST_SCALE)
-
-        # The edges lie between distinct labels, so that each bin has a width.
-        ranks = np.concatenate([[0], rises + 1, [len(labels)]])
-        margin = 1.5 * self.least_scale + 1e-9 * np.abs(ordered[[0, -1]])
-        between = ordered[rises] + steps[rises] / 2
-        places = np.concatenate([[ordered[0] - margin[0]], between, [ordered[-1] + margin[1]]])
-        nearest = np.interp(LEVELS * len(labels), ranks, np.arange(len(ranks))).round()
-        chosen = np.unique(nearest.astype(int))
-        self.edges = places[chosen]
-        densities = np.diff(ranks[chosen]) / len(labels) / np.diff(self.edges)
-        self.log_densities = np.concatenate([[-600], np.log(densities), [-600]])
+        values, counts = np.unique(labels, return_counts=True)
+        gaps = np.abs(values[counts > max(COMMON * len(labels), 2)] - values[counts.argmax()])
+        step = gaps[gaps > 0].min() if len(gaps) > 1 else 0.0
+        self.least_scale = max(step / math.sqrt(2 * math.pi), LEAST_SCALE)
+        low, middle, high = np.quantile(labels, [0.1, 0.5, 0.9])
+        below, above = (math.hypot(side / DECILE, self.least_scale) for side in (middle - low, high - middle))
+        self.marginal = float(middle), below, above
 
     def fit(self, predictions: Floats, variances: Floats) -> Mixture:
         centre = median(predictions)
@@ -112,11 +107,10 @@ class MixtureFit:
                 (-6, 2.5),
             ]
         ).T
-        shape = self.edges, self.log_densities, self.least_scale, centre, spread
+        shape = self.least_scale, centre, spread
         rows = self.labels, predictions, variances, self.weights, self.doubts
-        return Mixture(
-            *shape, core.LabelMixture(*shape).maximise(*rows, start, start, deviations**-2)
-        )
+        compiled = core.LabelMixture(*self.marginal, *shape)
+        return Mixture(self.marginal, *shape, compiled.maximise(*rows, start, start, deviations**-2))
 
 
 def _deviation(values: Floats) -> float:

@@ -12,7 +12,7 @@ from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise import belief
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
-from sprl._noise.mixture import CORE, LEAST_SCALE, LEAST_VERIFIED, WILD, Mixture, MixtureFit
+from sprl._noise.mixture import CORE, DISPLACED, LEAST_SCALE, LEAST_VERIFIED, WILD, Mixture, MixtureFit
 from sprl._noise.statistics import (
     end_of_tail,
     logit,
@@ -31,7 +31,7 @@ LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of
 # A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
 # displaced, the wild, and the spike. A spike can hold right labels and many more stuck ones.
 HYPOTHESES = np.array(
-    list(itertools.product([0], *[[0, 0.5, 1]] * 3, [0, 0.5, 0.8, 0.95, 1])), np.float64
+    list(itertools.product([0], [0, 0.5, 1], [0, 1], [0, 1], [0, 0.5, 0.8, 0.95, 1])), np.float64
 )
 LOG_PRIOR = -2.0 * np.count_nonzero(HYPOTHESES % 1, axis=1)  # A component is rarely split.
 # The prior log-odds that the unrelated, displaced and wild components are wrong, where each is one
@@ -39,6 +39,8 @@ LOG_PRIOR = -2.0 * np.count_nonzero(HYPOTHESES % 1, axis=1)  # A component is ra
 BASE_ODDS = np.array([0.0, -2.5, 0.0])
 ODDS_PER_LOG_DISTANCE = 2.0
 MOST_ODDS = 3.0
+ODDS_PER_LOG_SIZE = 2.0
+MAJORITY_ODDS = 8.0
 SPIKE_ODDS = -3.0  # Most spikes are true zeros or limits.
 
 
@@ -115,8 +117,8 @@ class NumberNoise:
 
         # A verified label is either right, or is a rare slip of any size.
         clean = np.flatnonzero(targets.clean)
-        masses[:, 1] = 0
-        masses[WILD, 1] = belief.SLIP**1.5
+        masses[:, 1] *= belief.SLIP
+        masses[WILD, 1] += belief.SLIP**1.5
         slips = self.mixture.chances_of_wrong(
             *(each[clean] for each in rows), masses=masses, n_threads=1
         )
@@ -181,11 +183,14 @@ class NumberNoiseFit:
         totals = noisy_weights @ memberships + 1e-12
         distances = noisy_weights @ (memberships[:, :-1] * (logs - logs[:, [CORE]])) / totals[:-1]
         odds = BASE_ODDS + ODDS_PER_LOG_DISTANCE * np.log(np.maximum(distances[1:], 1e-3))
+        odds[DISPLACED - 1] += ODDS_PER_LOG_SIZE * math.log(mixture.displaced_size / 2 + 1e-9)
         log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds.clip(max=MOST_ODDS), SPIKE_ODDS)
+        wrong_shares = HYPOTHESES @ totals / totals.sum()
+        log_odds -= MAJORITY_ODDS * wrong_shares**2
 
         pairs = belief.paired_rows(self.targets)
         unpaired = self.verified & ~np.isin(self.rows, pairs) if len(pairs) else self.verified
-        right_shares = np.maximum(1 - HYPOTHESES @ totals / totals.sum(), belief.SLIP)
+        right_shares = np.maximum(1 - wrong_shares, belief.SLIP)
         ratios = (1 - HYPOTHESES @ memberships[unpaired].T) / right_shares[:, None]
         log_odds += belief.log_evidence_of_sample(ratios)
 

@@ -20,7 +20,8 @@ MOST_ROWS = 8000  # Of each kind, clean and noisy. That is enough for a model th
 ROWS_PER_CLASS = 200
 PRIOR_RIGHT, PRIOR_WRONG = 4.0, 1.0  # Imagined labels, shared among all the classes.
 POOLING = 1.0  # The prior precision of one mistake's log-odds, about the mean of them all.
-WEAK_GAIN = 0.5  # The most spread of logits that carry no signal.
+MAP_ROWS = 10  # The verified rows for each class that a full map between classes needs.
+WEAK_GAIN = 0.1  # The most spread of logits that carry no signal.
 
 
 class Estimate(NamedTuple):
@@ -113,7 +114,7 @@ class TransitionFit:
         It calibrates on the clean rows alone, reads T off the result, and refines both.
         """
         c, k = self.c, self.k
-        if k < 5 * c:
+        if k < MAP_ROWS * c:
             return self.from_transition(self.counts / self.counts.sum(axis=1)[:, None], fit=True)
         x = self._maximise(self._parameters(0, 0, 0, 1), k, self.counts, True, False)
         logits = self.standard_logits[k:] @ (x[-1, 0] * np.eye(c) + x[:c])

@@ -29,6 +29,7 @@ MOST_GRAM_FEATURES = 4096  # Leave-one-out scores of correlated columns need the
 WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
 FOLDS = 3  # They stand in where leaving one row out is not possible or not enough.
 LOOSENING = 4.0  # A round of classes divides the penalty by this.
+GAIN_STEP = 3.0
 LEAST_SINGULAR_VALUE = 0.2  # Of an estimated T that backward correction inverts.
 TOLERANCE = 1e-4  # This is far inside the statistical error.
 
@@ -154,7 +155,10 @@ class LinearLearner:
         # Other losses are not convex, or give no probabilities, so they cannot start a fit.
         if previous is None or not isinstance(loss, SoftmaxLoss) or not self.options.is_calibrated:
             loss = Logistic()
-        strength /= LOOSENING if loosen and previous and not previous.settled else 1
+        if previous and state and not previous.settled:
+            # Scores that their calibration had to stretch were held back by the penalty.
+            gain = np.linalg.norm(previous.weights[:-1]) / (np.linalg.norm(state.run.start[:-1]) + 1e-300)
+            strength /= max(LOOSENING if loosen else 1, min(gain / GAIN_STEP, 100))
         return self.fit_classes(evidence, loss, strength, previous)
 
     def _unpaced(self, strength: float, **changes: Any) -> Options:
@@ -217,12 +221,11 @@ class LinearLearner:
         if self.folds is not None:
             starts = previous.state.fold_weights if previous and previous.state else ()
             fold_weights = self._cross_fit(run, evidence, solver, held_out.scores, starts)
-        if self.targets.classes is not None:
-            held_out = self._moderated(held_out)
         if len(self.outliers):  # Nothing is known of such a row.
             held_out.scores[self.outliers] = np.median(held_out.scores, axis=0)
-            if held_out.variances is not None:
-                held_out.variances[self.outliers] = 1e6
+            held_out.variances[self.outliers] = 1e6
+        if self.targets.classes is not None:
+            held_out = self._moderated(held_out)
         state = State(replace(run, start=weights), strength, fold_weights)
         return Fit(weights, held_out, state=state, settled=settled)
 
