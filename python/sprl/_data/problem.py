@@ -87,6 +87,7 @@ def read_problem(
     options = Options.read(**given)
     origin, features = Origin.of(X, y), None
     if estimator is None:
+        options = _read_learner(options, anchor)
         features = read_features(X, apart=True)
         n_rows, n_features, names = (
             features.matrix.n_rows,
@@ -124,14 +125,31 @@ def _read_estimator(estimator: Any, options: Options, anchor: Any) -> Options:
     task: Task = "classification" if is_classifier(estimator) else "regression"
     if options.task not in (None, task):
         raise ValueError(f"estimator is for {task}, but the task is {options.task}.")
-    linear = {name: getattr(options, name) for name in LINEAR_OPTIONS} | {"anchor": anchor}
-    if options.correction in ("forward", "backward"):
-        linear["correction"] = options.correction
-    if given := [name for name, value in linear.items() if value is not None]:
+    if options.learner == "trees":
+        raise ValueError('estimator takes the place of the learner, so drop learner="trees".')
+    if given := _linear_options(options, anchor, corrections=("forward", "backward")):
         raise ValueError(
             f"{given[0]} is an option of the linear model, so it cannot go with estimator."
         )
     return options.otherwise(task=task)
+
+
+def _read_learner(options: Options, anchor: Any) -> Options:
+    """An option of the linear model makes "auto" linear."""
+    given = _linear_options(options, anchor, corrections=("backward",))
+    if given and options.learner == "trees":
+        raise ValueError(
+            f'{given[0]} is an option of the linear model, so it cannot go with learner="trees".'
+        )
+    return replace(options, learner="linear") if given else options
+
+
+def _linear_options(options: Options, anchor: Any, corrections: tuple[str, ...]) -> list[str]:
+    """The names of those that were given. Only the linear model has these `corrections`."""
+    linear = {name: getattr(options, name) for name in LINEAR_OPTIONS} | {"anchor": anchor}
+    if options.correction in corrections:
+        linear["correction"] = options.correction
+    return [name for name, value in linear.items() if value is not None]
 
 
 def read_priors(

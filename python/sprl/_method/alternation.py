@@ -89,9 +89,15 @@ def find_candidates(steps: Steps) -> tuple[Steps, Candidates]:
     """The steps come back knowing whether the verified rows can be a random sample."""
     plain = steps.first_fit()
     targets = doubting_the_sample(steps.learner, plain)
-    steps, loop = steps.with_targets(targets), _Loop()
-    plain, paced = steps.candidates(plain, steps.start(plain), lambda stage: loop.run(steps, stage))
-    return steps, Candidates(plain, paced, tuple(loop.rounds), loop.converged)
+    steps = steps.with_targets(targets)
+    return steps, candidates_from(steps, plain, steps.start(plain))
+
+
+def candidates_from(steps: Steps, plain: Fit, start: Stage) -> Candidates:
+    """Run the rounds from `start`."""
+    loop = _Loop()
+    plain, paced = steps.candidates(plain, start, lambda stage: loop.run(steps, stage))
+    return Candidates(plain, paced, tuple(loop.rounds), loop.converged)
 
 
 class _Loop:

@@ -17,7 +17,7 @@ from sprl._data.strata import draw_sample, stratum_counts
 from sprl._learners.linear.engine import Engine, Outcome, Run
 from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.linear.units import Units
-from sprl._method import driver, pilot
+from sprl._method import driver, pilot, with_trees
 from sprl._method.plan import Plan
 
 
@@ -67,4 +67,7 @@ def plan_locally(problem: Problem, tick: Tick) -> tuple[Plan, Engine | None]:
         units = Units(np.empty(0), np.empty(0), np.empty(0), intercept=True)
         return driver.fit_whole(WrappedLearner(problem, tick), problem.priors, units, None), None
     source = LocalRows(problem, tick)
+    if with_trees.uses_trees(problem):
+        source.draw_pilot(None)
+        return with_trees.make_plan(problem, source.pilot), None
     return pilot.make_plan(source), source.engine

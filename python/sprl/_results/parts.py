@@ -16,6 +16,7 @@ PARTS = {
     "history": "sprl._learners.pacing.History",
     "origin": "sprl._data.frames.Origin",
     "linear_predictor": "sprl._learners.linear.predictor.LinearPredictor",
+    "tree_predictor": "sprl._learners.trees.predictor.TreePredictor",
     "blend_predictor": "sprl._results.blend.BlendPredictor",
     "table_predictor": "sprl._results.table.TablePredictor",
     "table_encoder": "sprl._data.columns.encoder.TableEncoder",
