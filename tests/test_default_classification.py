@@ -10,7 +10,6 @@ from sklearn.metrics import average_precision_score
 import sprl
 from sprl._data.problem import read_problem
 from sprl._learners.linear.engine import Engine, Run
-
 from sprl.datasets import corrupt, make_classification
 
 N, CLEAN = 3000, np.arange(100)

@@ -7,9 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import HuberRegressor, Ridge, RidgeCV
 
-
 import sprl
-
 from sprl.datasets import corrupt, make_regression
 
 N, CLEAN = 3000, np.arange(100)

@@ -15,8 +15,9 @@ LabelMixture::Rows checked(const VectorView& labels, const VectorView& predictio
 
 void register_mixture(py::module_& module) {
   bind_class<LabelMixture>(module, "LabelMixture")
-      .def(py::init<double, double, double, double, double, double>(), "label_median"_a, "spread_below"_a, "spread_above"_a,
-           "least_scale"_a, "prediction_centre"_a, "prediction_spread"_a)
+      .def(py::init<double, double, double, double, double, double>(), "label_median"_a,
+           "spread_below"_a, "spread_above"_a, "least_scale"_a, "prediction_centre"_a,
+           "prediction_spread"_a)
       .def(
           "components",
           [](const LabelMixture& self, VectorView y, VectorView m, VectorView v, const Vector& x) {

@@ -23,8 +23,8 @@ class PythonModel final : public PacedModel {
 void register_pacing(py::module_& module) {
   bind_class<PacedModel, PythonModel>(module, "PacedModel").def(py::init());
   bind_class<LinearModel, PacedModel>(module, "LinearModel")
-      .def(py::init<Solver&, Flags, Flags, Vector, Penalty>(), "solver"_a, "clean"_a,
-           "barred"_a, "sample_weights"_a, "penalty"_a, py::keep_alive<1, 2>())
+      .def(py::init<Solver&, Flags, Flags, Vector, Penalty>(), "solver"_a, "clean"_a, "barred"_a,
+           "sample_weights"_a, "penalty"_a, py::keep_alive<1, 2>())
       .def("start_from_clean_rows", &LinearModel::start_from_clean_rows, WithoutGil())
       .def_property_readonly("selected", [](const LinearModel& self) { return self.selected(); })
       .def_property_readonly("row_weights", &LinearModel::row_weights)

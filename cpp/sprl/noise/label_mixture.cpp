@@ -14,9 +14,9 @@ using Columns = Eigen::ArrayXXd;
 using Mixture = LabelMixture;
 
 constexpr double kPi = 3.141592653589793;
-constexpr double kFarthest = 1e50;  // Residuals are cut here, so that their squares stay finite.
-constexpr double kWildRange = 20;   // The wild component spans this many factors of e.
-constexpr double kMostLogTail = 5;  // Beyond this, Student's t is as good as normal.
+constexpr double kFarthest = 1e50;   // Residuals are cut here, so that their squares stay finite.
+constexpr double kWildRange = 20;    // The wild component spans this many factors of e.
+constexpr double kMostLogTail = 5;   // Beyond this, Student's t is as good as normal.
 constexpr double kLeastFreedom = 3;  // A heavier tail would take in the wrong labels too.
 constexpr double kDisplacedFreedom = 6;
 constexpr double kLeastLog = -600;
@@ -157,7 +157,8 @@ class NegativeLogPosterior final : public Objective {
     const double freedom = d_.freedom, step = 1e-4;
     const Column damping = (freedom + 1) / (freedom + d_.square);
     const Column stretch = damping * d_.square;
-    const Column other_damping = (kDisplacedFreedom + 1) / (kDisplacedFreedom + d_.displaced_square);
+    const Column other_damping =
+        (kDisplacedFreedom + 1) / (kDisplacedFreedom + d_.displaced_square);
     const Column by_other_variance =
         other * (other_damping * d_.displaced_square - 1) * d_.displaced_precision;
     gradients_.col(Mixture::kDisplacement) = other * other_damping * d_.displaced_slope;

@@ -117,7 +117,9 @@ class _Loop:
                 best = stage
                 self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             gains = before.surprises - stage.surprises
-            rising = is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
+            rising = (
+                is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
+            )
             if number > 0 and not rising:
                 return best
             threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)

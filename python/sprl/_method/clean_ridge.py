@@ -55,7 +55,9 @@ class CleanRidge:
     def _centre(self, values: Floats) -> float:
         return float(self.shares @ values) * self.intercept
 
-    def _fit(self, r: Floats, terms: Floats, widths: Floats, pulls: Floats, temperature: float) -> tuple[Floats, ...]:
+    def _fit(
+        self, r: Floats, terms: Floats, widths: Floats, pulls: Floats, temperature: float
+    ) -> tuple[Floats, ...]:
         """Fit r = width * terms c + (X - mean) u + noise, for each width and pull.
 
         The noise has an unknown variance s^2; c ~ N(0, s^2), and u ~ N(0, s^2 / pull). Returns the

@@ -71,7 +71,9 @@ def _temperature(
     kept = kept if len(kept) else rows
     squares = (targets.y[kept] - predictions[kept]) ** 2
     centre = predictions[kept].mean()
-    heights = np.minimum((predictions[kept] - centre) ** 2, CAP * np.max((predictions[rows] - centre) ** 2))
+    heights = np.minimum(
+        (predictions[kept] - centre) ** 2, CAP * np.max((predictions[rows] - centre) ** 2)
+    )
     assumed = max(np.mean((targets.y[rows] - predictions[rows]) ** 2), tiny**2)
     for_slope = np.mean(squares / assumed * heights) / (heights.mean() + 1e-300)
     return max(np.mean(squares) / assumed / TEMP, for_slope / TEMP, 1)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from sprl._base.threads import single_threaded
 from sprl._data.features import is_sparse
 from sprl._data.problem import Problem

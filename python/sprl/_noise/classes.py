@@ -81,7 +81,10 @@ class ClassNoise:
         # Held-out scores with no signal oppose their own labels, which a reversed T would explain.
         gain *= self.transition.trace() > 1
         log_odds = LOG_PRIOR + min(max(gain, 0), MOST_NOISY_EVIDENCE) * REAL_SHARES
-        log_odds -= MAJORITY_ODDS * (REAL_SHARES * np.mean((1 - self.transition.diagonal()) ** 2) ** 0.5) ** 2
+        log_odds -= (
+            MAJORITY_ODDS
+            * (REAL_SHARES * np.mean((1 - self.transition.diagonal()) ** 2) ** 0.5) ** 2
+        )
         mean_ratio = np.average(np.exp(as_given - as_true), weights=weights)
 
         pairs, unpaired = belief.paired_rows(targets), targets.sampled.copy()

@@ -70,7 +70,9 @@ class MixtureFit:
         step = gaps[gaps > 0].min() if len(gaps) > 1 else 0.0
         self.least_scale = max(step / math.sqrt(2 * math.pi), LEAST_SCALE)
         low, middle, high = np.quantile(labels, [0.1, 0.5, 0.9])
-        below, above = (math.hypot(side / DECILE, self.least_scale) for side in (middle - low, high - middle))
+        below, above = (
+            math.hypot(side / DECILE, self.least_scale) for side in (middle - low, high - middle)
+        )
         self.marginal = float(middle), below, above
 
     def fit(self, predictions: Floats, variances: Floats) -> Mixture:
@@ -110,7 +112,9 @@ class MixtureFit:
         shape = self.least_scale, centre, spread
         rows = self.labels, predictions, variances, self.weights, self.doubts
         compiled = core.LabelMixture(*self.marginal, *shape)
-        return Mixture(self.marginal, *shape, compiled.maximise(*rows, start, start, deviations**-2))
+        return Mixture(
+            self.marginal, *shape, compiled.maximise(*rows, start, start, deviations**-2)
+        )
 
 
 def _deviation(values: Floats) -> float:

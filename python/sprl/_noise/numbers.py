@@ -12,7 +12,15 @@ from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise import belief
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
-from sprl._noise.mixture import CORE, DISPLACED, LEAST_SCALE, LEAST_VERIFIED, WILD, Mixture, MixtureFit
+from sprl._noise.mixture import (
+    CORE,
+    DISPLACED,
+    LEAST_SCALE,
+    LEAST_VERIFIED,
+    WILD,
+    Mixture,
+    MixtureFit,
+)
 from sprl._noise.statistics import (
     end_of_tail,
     logit,

@@ -157,7 +157,9 @@ class LinearLearner:
             loss = Logistic()
         if previous and state and not previous.settled:
             # Scores that their calibration had to stretch were held back by the penalty.
-            gain = np.linalg.norm(previous.weights[:-1]) / (np.linalg.norm(state.run.start[:-1]) + 1e-300)
+            gain = np.linalg.norm(previous.weights[:-1]) / (
+                np.linalg.norm(state.run.start[:-1]) + 1e-300
+            )
             strength /= max(LOOSENING if loosen else 1, min(gain / GAIN_STEP, 100))
         return self.fit_classes(evidence, loss, strength, previous)
 

@@ -41,7 +41,11 @@ class Fold(NamedTuple):
 
 
 def bin_folds(
-    matrix: Any, categorical: tuple[int, ...], used: Flags, folds: Positions, settings: dict[str, Any]
+    matrix: Any,
+    categorical: tuple[int, ...],
+    used: Flags,
+    folds: Positions,
+    settings: dict[str, Any],
 ) -> list[Fold]:
     """X is binned once, by the rows in use. A fold that leaves none to learn from is dropped."""
 

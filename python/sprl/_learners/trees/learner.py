@@ -33,10 +33,15 @@ class TreeLearner:
         self.linear, self.columns = linear, linear.columns
         self.targets, self.options = targets, options = linear.targets, linear.options
         seed = options.seed or 0
-        self.settings = SETTINGS | {"num_class": count_scores(targets.classes), "seed": seed % 2**31}
+        self.settings = SETTINGS | {
+            "num_class": count_scores(targets.classes),
+            "seed": seed % 2**31,
+        }
         groups = joined(targets.groups, find_copies(linear.engine.design))
         folds = assign_folds(targets, groups, FOLDS, seed)
-        self.folds = bin_folds(matrix, categorical if CAT else (), targets.used, folds, self.settings)
+        self.folds = bin_folds(
+            matrix, categorical if CAT else (), targets.used, folds, self.settings
+        )
 
     def options_of(self, fit: Fit) -> Options:
         return self.linear.options_of(fit)
@@ -49,7 +54,9 @@ class TreeLearner:
         if not self.folds or not evidence.weights.any():
             return start
         if not start.members and KEEP != 1:
-            start = start.mapped(KEEP * np.eye(start.scores.shape[1]), (1 - KEEP) * start.scores.mean(axis=0))
+            start = start.mapped(
+                KEEP * np.eye(start.scores.shape[1]), (1 - KEEP) * start.scores.mean(axis=0)
+            )
         objective = Objective.of(self.options, self.targets.n_classes, evidence, start.scores)
         starts = [_as_seen_by(fold, start) for fold in range(len(self.folds))]
         may_decline = bool(start.members) or self.options.learner == "auto"

@@ -10,8 +10,8 @@ import numpy as np
 
 from sprl._base.types import Array, Floats
 from sprl._data.labels import count_scores
+from sprl._learners.interface import Predictor
 from sprl._learners.linear.dask.cluster import blocks_of, later, stacked
-from sprl._learners.linear.predictor import Predictor
 
 
 def map_scores(
