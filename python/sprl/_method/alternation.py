@@ -57,6 +57,7 @@ class Stack(NamedTuple):
 class Steps(Protocol):
     """The steps of the method that differ between classes and numbers."""
 
+    keeps_best_round: bool  # Otherwise the last round stands.
     learner: Learner
     targets: Targets
 
@@ -89,9 +90,15 @@ def find_candidates(steps: Steps) -> tuple[Steps, Candidates]:
     """The steps come back knowing whether the verified rows can be a random sample."""
     plain = steps.first_fit()
     targets = doubting_the_sample(steps.learner, plain)
-    steps, loop = steps.with_targets(targets), _Loop()
-    plain, paced = steps.candidates(plain, steps.start(plain), lambda stage: loop.run(steps, stage))
-    return steps, Candidates(plain, paced, tuple(loop.rounds), loop.converged)
+    steps = steps.with_targets(targets)
+    return steps, candidates_from(steps, plain, steps.start(plain))
+
+
+def candidates_from(steps: Steps, plain: Fit, start: Stage) -> Candidates:
+    """Run the rounds from `start`."""
+    loop = _Loop()
+    plain, paced = steps.candidates(plain, start, lambda stage: loop.run(steps, stage))
+    return Candidates(plain, paced, tuple(loop.rounds), loop.converged)
 
 
 class _Loop:
@@ -101,26 +108,24 @@ class _Loop:
 
     def run(self, steps: Steps, stage: Stage) -> Stage:
         """Admit rows under a growing threshold and refit, while the held-out likelihood rises."""
-        options, threshold = steps.learner.options, FIRST_THRESHOLD
+        options, threshold, best = steps.learner.options, FIRST_THRESHOLD, stage
         for number in range(options.max_iter or 1):
             evidence = steps.evidence(stage, threshold)
-            before, stage = (
-                stage,
-                steps.stage(steps.learner.fit(evidence, stage.fit, number > 0), stage),
-            )
+            fit = steps.learner.fit(evidence, stage.fit, loosen=number > 0)
+            before, stage = stage, steps.stage(fit, stage)
+            if stage.surprises.sum() < best.surprises.sum() or not steps.keeps_best_round:
+                best = stage
+                self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             gains = before.surprises - stage.surprises
-            if number > 0 and gains.sum() < 0:
-                return before
-            self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             rising = (
                 is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
             )
             if number > 0 and not rising:
-                return stage
+                return best
             threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)
         self.converged = False
         warn_of_passes(options)
-        return stage
+        return best
 
 
 def _round(surprises: Floats, threshold: float, selected: Any) -> Round:
