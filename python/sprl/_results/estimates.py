@@ -37,7 +37,7 @@ class NoEstimateError(ValueError):
 class Parts(NamedTuple):
     """Which part of the table each row is in. With one part, no row needs a number."""
 
-    count: int = 1
+    n_parts: int = 1
     of_noisy: Positions | None = None  # One entry for each row, though only noisy ones are read.
     of_clean: Positions | None = None
 
@@ -126,7 +126,7 @@ class Estimator:
         return Estimates(Interval(estimate, low, high), counts.sampled)
 
     def _means(self, quantity: Quantity, level: float, parts: Parts) -> tuple[Interval, _Counts]:
-        checked, n_parts = self.checked, parts.count
+        checked, n_parts = self.checked, parts.n_parts
         n_columns = self.n_classes if isinstance(quantity, quantities.Shares) else 1
         totals = partial(_totals, quantity=quantity, n_parts=n_parts, n_columns=n_columns)
         noisy = self.summed(partial(totals, parts=parts.of_noisy))

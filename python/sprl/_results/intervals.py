@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprl._base.types import Floats, Positions
+from sprl._base.types import Array, Floats, Positions
 
 # The weights of the guesses start at "believe the first", as if this many rows had said so.
 PRIOR_ROWS = 4.0
@@ -55,7 +55,7 @@ def estimate_means(
     counts = np.maximum(population.counts, 1)
     n = np.bincount(sample.parts, minlength=len(counts))
 
-    def by_part(values: Floats) -> Floats:
+    def by_part(values: Floats) -> Array:
         return np.bincount(sample.parts, values, len(counts))
 
     mean_guess = population.sums @ weights / counts

@@ -70,7 +70,7 @@ def split_by(by: Any, table: Any, audit: Audit) -> Split:
     if len(values):
         parts[~column.missing] = labels.encode("by", column.present, values)
     if column.missing.any():
-        values = np.append(values.astype(object), None)  # type: ignore[arg-type]
+        values = np.append(values.astype(object), np.array([None]))
     return Split(name if isinstance(name, str) and name else "group", values, parts)
 
 

@@ -28,7 +28,7 @@ class Entries(NamedTuple):
         """A line for each row, with its value in each layer."""
         return (self.values * (self.columns == column)).sum(axis=1).T
 
-    def sums(self, parts: Positions, n_parts: int, n_columns: int, power: int = 1) -> Floats:
+    def sums(self, parts: Positions, n_parts: int, n_columns: int, power: int = 1) -> Array:
         """Of shape (columns, parts, layers). Rows whose part is `n_parts` are left out."""
         cells, size = (self.columns * (n_parts + 1) + parts).ravel(), n_columns * (n_parts + 1)
         sums = [np.bincount(cells, layer.ravel() ** power, size) for layer in self.values]
@@ -99,7 +99,7 @@ class Misclassified:
     shares: Shares
 
     def values(self, checked: Checked) -> Entries:
-        return Entries.single(checked.before.predicted != checked.truth)
+        return Entries.single(checked.truth != checked.before.predicted)
 
     def guesses(self, audit: Audit) -> Entries:
         columns, values = self.shares.guesses(audit)
@@ -130,9 +130,9 @@ class Amounts:
 
     def guesses(self, audit: Audit) -> Entries:
         labelled = self.evidence.labelled(audit)
-        best = np.where(labelled, audit.best, audit.predicted)  # type: ignore[arg-type]
+        best = np.where(labelled, self.standard(audit.best), self.standard(audit.predicted))
         # The sample could not correct a rare guess that lies far beyond all its true labels.
-        best = self.standard(best, FARTHEST_GUESS) * self.evidence.scores
+        best = best.clip(-FARTHEST_GUESS, FARTHEST_GUESS) * self.evidence.scores
         return Entries.single(best, (self.standard(audit.given) - best) * labelled)
 
 

@@ -172,7 +172,7 @@ class Reviewing(ABC):
         columns = {name: values.ravel() for name, values in interval._asdict().items()}
         each = interval.estimate.shape[1]
         if quantity == "share":
-            columns = {"class": np.tile(self.classes, parts.count), **columns}  # type: ignore[arg-type]
+            columns = {"class": np.tile(self.classes, parts.n_parts), **columns}  # type: ignore[arg-type]
         if split is None:
             return columns
         columns["verified"] = n_sampled.repeat(each)
