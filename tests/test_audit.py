@@ -143,3 +143,38 @@ def test_no_held_out_row_touches_the_fit(make, monkeypatch):
     X, y = data.X.copy(), data.y.copy()
     X[folds[0]], y[folds[0]] = 50, -y[folds[0]]
     assert_array_equal(coefs(X, y), coefs(data.X, data.y))
+
+
+def test_evaluate_learns_from_reviewed_rows_but_scores_only_the_sample(model, monkeypatch):
+    hardest = NOISY[np.argsort(np.abs(DATA.X @ DATA.coef)[NOISY])[:200]]
+    y = np.where(np.isin(np.arange(960), hardest), DATA.y_true, DATA.y)
+    models, solve = [], _evaluate.solve
+    monkeypatch.setattr(_evaluate, "solve", lambda p: models.append(solve(p)) or models[-1])
+    report = sprl.evaluate(DATA.X, y, DATA.clean_idx, reviewed_idx=hardest)
+    assert report.n_clean == 60
+    assert report.scores["sprl"].error < 0.08
+    assert all("240 clean (200 of them reviewed)" in repr(each) for each in models)
+    with pytest.warns(sprl.SPRLWarning, match="no random sample"):
+        sprl.evaluate(DATA.X, y, hardest)
+
+
+def test_evaluate_holds_out_whole_groups():
+    # Only the group's own column tells its label, so there is nothing to learn for a new group.
+    rng, groups = np.random.default_rng(0), np.arange(600) % 60
+    X, y = np.eye(60)[groups], rng.normal(size=60)[groups] + 0.05 * rng.normal(size=600)
+    clean = rng.choice(600, 90, replace=False)
+    assert sprl.evaluate(X, y, clean).scores["sprl"].error < 0.2
+    assert sprl.evaluate(X, y, clean, groups=groups).scores["sprl"].error > 0.6
+    with pytest.raises(ValueError, match="as many groups"):
+        sprl.evaluate(X, y, [0, 60, 120, 1], groups=groups)
+
+
+@pytest.mark.parametrize("wild", [1e30, 1e139, -1e160, 1.7e308])
+def test_evaluate_takes_a_wild_noisy_label(wild):
+    data = make_regression(60, 600, 3)
+    y = data.y.copy()
+    y[np.flatnonzero(data.wrong)[0]] = wild
+    report = sprl.evaluate(data.X, y, data.clean_idx)
+    assert report.scores["sprl"].error < 0.2
+    assert report.scores["all_rows"].excess > abs(wild) / 1e4
+    assert repr(report).endswith("sprl is better")

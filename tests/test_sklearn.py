@@ -9,12 +9,13 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sprl
@@ -173,3 +174,48 @@ def test_a_subclass_with_fewer_parameters_clones():
             super().__init__(alpha=alpha)
 
     assert sklearn.clone(Short(3)).alpha == 3
+
+
+def test_reviewed_rows_groups_and_issues_are_the_functions():
+    reviewed, groups = ~MASK & (np.arange(990) % 11 == 0), np.arange(990) // 3
+    y = np.where(reviewed, DATA.y_true, DATA.y)
+    classifier = sprl.SPRLClassifier().fit(DATA.X, y, MASK, reviewed_mask=reviewed, groups=groups)
+    model = sprl.fit(DATA.X, y, MASK, reviewed_idx=reviewed, groups=groups)
+    assert_array_equal(classifier.issues(20), model.issues(20))
+    assert f"({reviewed.sum()} of them reviewed)" in repr(classifier.model_)
+    issues = classifier.issues(5, table=pd.DataFrame({"customer": groups}))
+    assert_array_equal(issues["customer"], issues["row"] // 3)
+    with pytest.raises(ValueError, match="groups has length 5"):
+        classifier.fit(DATA.X, y, MASK, groups=range(5))
+    with pytest.raises(TypeError, match="reviewed_mask must be one boolean a row"):
+        classifier.fit(DATA.X, y, MASK, reviewed_mask=np.flatnonzero(reviewed))
+    with pytest.raises(sklearn.exceptions.NotFittedError):
+        sprl.SPRLClassifier().issues()
+
+
+def test_routing_slices_the_reviewed_mask_and_the_groups():
+    reviewed = ~MASK & (np.arange(990) % 11 == 0)
+    params = {"clean_mask": MASK, "reviewed_mask": reviewed, "groups": np.arange(990) // 3}
+    y, folds = np.where(reviewed, DATA.y_true, DATA.y), sprl.CleanKFold(MASK, 2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            sprl.SPRLClassifier(), DATA.X, y, cv=folds, params=params, return_estimator=True
+        )
+    assert f"({reviewed.sum()} of them reviewed)" in repr(found["estimator"][0].model_)
+
+
+def test_the_learner_is_a_parameter():
+    X, true = make_moons(800, noise=0.1, random_state=0)
+    y, mask = corrupt(true, "symmetric", 0.2, range(80)), np.arange(800) < 80
+    linear, trees = (sprl.SPRLClassifier(learner=each) for each in ("linear", "trees"))
+    assert trees.fit(X, y, mask).score(X, true) > linear.fit(X, y, mask).score(X, true) + 0.04
+    del linear.learner  # as in a pickle of 0.2.0
+    assert sklearn.clone(linear).learner == "linear"
+
+
+def test_tags_follow_the_estimator():
+    inner = HistGradientBoostingRegressor(), SVR(kernel="precomputed")
+    boosted, kernel = (get_tags(sprl.SPRLRegressor(estimator=each)).input_tags for each in inner)
+    assert (boosted.allow_nan, boosted.sparse, kernel.pairwise) == (True, False, True)
+    assert not get_tags(sprl.SPRLRegressor()).input_tags.allow_nan
+    assert "SVR" in repr(sprl.SPRLRegressor(estimator=SVR))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -22,11 +24,15 @@ from sprl._results.model import Model
 class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[Task]
     # With metadata routing on, these arrive without a call to set_fit_request.
-    __metadata_request__fit: ClassVar = {"clean_mask": True, "original_y": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("clean_mask", "original_y", "reviewed_mask", "groups"), True
+    )
+    learner = "linear"  # Estimators that sprl 0.2 pickled have no such attribute of their own.
 
     def __init__(
         self,
         *,
+        learner: str = "linear",
         loss: Any = None,
         preset: Any = None,
         alpha: float | None = None,
@@ -57,13 +63,34 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
         clean_mask: Any = None,
         sample_weight: Any = None,
         original_y: Any = None,
+        *,
+        reviewed_mask: Any = None,
+        groups: Any = None,
     ) -> Any:
-        """`clean_mask` is one boolean a row, true where the label is verified."""
-        if clean_mask is not None:
-            read_clean_mask(clean_mask)
+        """Fit the model. Every argument has one entry a row, so that cross-validation can slice it.
+
+        Args:
+            X: Rows by features.
+            y: The labels, with the true ones on the verified and the reviewed rows.
+            clean_mask: True on the verified rows that were drawn at random.
+            sample_weight: The rows' weights.
+            original_y: The labels as they were before anyone checked them.
+            reviewed_mask: True on the verified rows that were picked, as from `issues()`.
+            groups: Ids. Rows that share one are held out together.
+
+        Returns:
+            This estimator, with the `sprl.Model` as its `model_`.
+
+        Example:
+            >>> SPRLClassifier().fit(X, y, clean_mask).issues(10)
+        """
+        for name, mask in {"clean_mask": clean_mask, "reviewed_mask": reviewed_mask}.items():
+            if mask is not None:
+                read_clean_mask(mask, name)
         if len(getattr(y, "shape", ())) == 2:
             column_or_1d(y, warn=True)  # only for its checks: it would drop a pandas index
         data = {"task": self._task, "sample_weight": sample_weight, "original_y": original_y}
+        data |= {"reviewed_idx": reviewed_mask, "groups": groups}
         self.model_ = fit(X, y, clean_mask, **data, **self.get_params(deep=False))
         validate_data(self, X, skip_check_array=True)
         return self
@@ -76,6 +103,18 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         return self._fitted(X).predict(X)
+
+    def issues(self, n: int | None = None, *, columns: Any = None, table: Any = None) -> Any:
+        """The training rows whose labels look wrong, worst first, as `sprl.Model.issues` has it.
+
+        Returns:
+            A table with the columns `row`, `given`, `suggested` and `probability`, and those of
+            `table` if it is given.
+
+        Example:
+            >>> pipeline[-1].issues(100, table=raw_table)
+        """
+        return self._fitted().issues(n, columns=columns, table=table)
 
     @property
     def n_iter_(self) -> int:
@@ -90,6 +129,14 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        # An estimator gets X untouched. One that is not a model at all is refused by `fit`.
+        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
+            inner = get_tags(self.estimator)
+            tags.input_tags = replace(inner.input_tags)
+            tags.target_tags.positive_only = inner.target_tags.positive_only
+            tags.non_deterministic = inner.non_deterministic
+            if tags.classifier_tags and inner.classifier_tags:
+                tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
         return tags
 
 

@@ -72,17 +72,17 @@ def _refuse_index_labels(values: Array, index: Any) -> None:
         )
 
 
-def read_clean_mask(clean_mask: Any) -> Flags:
+def read_clean_mask(mask: Any, name: str = "clean_mask") -> Flags:
     """One boolean a row. Positions are refused, since cross-validation would not slice them."""
-    column = read_column("clean_mask", clean_mask)
+    column = read_column(name, mask)
     if column.missing.any():
-        raise TypeError("clean_mask has missing values. If they mean not verified, fill in False.")
+        raise TypeError(f"{name} has missing values. If they mean not verified, fill in False.")
     if column.present.dtype != bool:
         if len(column.present) > 2 and np.isin(column.present, (0, 1)).all():
-            raise TypeError("clean_mask must be one boolean a row. Convert its 0s and 1s to bool.")
+            raise TypeError(f"{name} must be one boolean a row. Convert its 0s and 1s to bool.")
         raise TypeError(
-            "clean_mask must be one boolean a row, not row positions: cross-validation would pass "
-            "positions to every fold unchanged. Use np.isin(np.arange(len(y)), clean_idx)."
+            f"{name} must be one boolean a row, not row positions: cross-validation would pass "
+            "positions to every fold unchanged. Use np.isin(np.arange(len(y)), positions)."
         )
     return column.present
 

@@ -167,8 +167,10 @@ class Audit:
         return Tally(clean, missing, len(self.clean) - clean - missing, suspect, expected, reviewed)
 
     def most_suspect(self, n: int | None) -> Audit:
-        among = (self.probability > (SUSPECT if n is None else 0)) & ~self.missing
-        return self._largest(among, self.probability, n)
+        among = self.probability > SUSPECT
+        if n is not None:
+            among |= ~self.clean
+        return self._largest(among & ~self.missing, self.probability, n)
 
     def most_useful(self, n: int | None) -> Audit:
         return self._largest(~self.clean, self.priority, n)
