@@ -18,8 +18,16 @@ MOST_COLUMNS = 8  # Only those whose means differ most are compared in full.
 
 
 def compared_rows(targets: Targets, scores: Floats) -> tuple[Positions, Positions]:
-    """Some of the verified rows and some of the others, with the same spread of scores."""
-    kinds = targets.sampled, targets.used & ~targets.clean
+    """Some of the verified rows and some of the others, with the same spread of scores.
+
+    Rows are reviewed, or lack a label, for a reason. So reviewed rows stay among the others, and
+    rows with no label are either left out on both sides or kept on both.
+    """
+    kinds = [targets.sampled, targets.used & ~targets.sampled]
+    if targets.original is None:
+        kinds[1] |= targets.missing
+    elif targets.missing.any():
+        kinds[0] = kinds[0] & ~np.isnan(targets.original)
     verified, noisy = (spread_out(np.flatnonzero(kind), MOST_ROWS, scores[:, 0]) for kind in kinds)
     return verified, noisy
 
@@ -47,7 +55,9 @@ def picked_by_label(targets: Targets, verified: Positions, noisy: Positions) -> 
     Wrong labels spread the noisy labels out, so this asks for a difference that no likely noise
     would make.
     """
-    ours, theirs = targets.y[verified], targets.y[noisy]
+    ours, theirs = targets.y[verified], targets.y[noisy[targets.used[noisy]]]
+    if len(theirs) < 3:
+        return False
     if targets.classes is not None:
         shares = np.bincount(theirs, minlength=targets.n_classes) / len(theirs)
         # Even if half of a class's labels are wrong, some of its rows should be verified.

@@ -7,7 +7,7 @@ true labels only improve the model's guesses, and bound what is possible.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +25,9 @@ LEAST_SAMPLE = 20  # Fewer rows cannot show how far off the guesses are.
 # More sampled rows may lack an old label than other rows do, by this many standard errors. Beyond
 # that, their old labels were lost rather than never given.
 CHANCE_GAP = 4.0
+# By chance alone, one sample in a thousand agrees with the model by this many standard errors more
+# than the other rows do.
+CHANCE_AGREEMENT = 3.1
 
 # This applies a function to each block of the rows' audit, and adds up the tuples that it returns.
 Summed = Callable[[Callable[[Audit], tuple[Any, ...]]], tuple[Any, ...]]
@@ -73,6 +76,8 @@ class Estimator:
         share = (tally.missing + unknown.sum()) / (tally.missing + tally.judged + len(unknown))
         chance_gap = CHANCE_GAP * np.sqrt(share * (1 - share) / len(unknown))
         labels = bool(not unknown.all() and unknown.mean() <= share + chance_gap)
+        if labels and _scores_know_the_sample(checked, n_classes, summed):
+            checked = replace(checked, scores="fitted")
         return cls(checked, n_classes, Evidence(labels, checked.scores != "fitted"), summed)
 
     def estimate(self, name: str, level: float, parts: Parts) -> Estimates:
@@ -176,6 +181,36 @@ def _check_size(n_rows: int, which: str) -> None:
             f"{which}, and this model has {n_rows}. Reviewed rows do not count. Verify about 100 "
             "random rows, pass them as verified (clean_idx in fit), and fit again."
         )
+
+
+def _scores_know_the_sample(checked: Checked, n_classes: int, summed: Summed) -> bool:
+    """Whether the predictions agree with the old labels more on the sample than on other rows.
+
+    A verified label can reach its own held-out score by way of the noisy rows that it helped to
+    judge. The guesses would then look better on the sample than they are.
+    """
+    before, unit = checked.before, None
+    rows = checked.sampled & ~before.missing
+    if not n_classes:
+        unit = float(np.std(checked.truth[rows])) or 1.0
+    totals = partial(_disagreement_totals, unit=unit)
+    count, total, squares = (a + b for a, b in zip(summed(totals), totals(before), strict=True))
+    variance = max(squares / count - (total / count) ** 2, 0)
+    shortfall = total / count - _disagreements(before, unit)[rows].mean()
+    return bool(shortfall > CHANCE_AGREEMENT * np.sqrt(variance / rows.sum()) + 1e-9)
+
+
+def _disagreements(audit: Audit, unit: float | None) -> Floats:
+    """Of each label with the prediction, from 0 to 1. Numbers are compared in that `unit`."""
+    if unit is None:
+        return (audit.given != audit.predicted) * 1.0
+    with np.errstate(over="ignore"):
+        return np.minimum(np.abs(audit.given - audit.predicted) / unit, 1)
+
+
+def _disagreement_totals(audit: Audit, unit: float | None) -> tuple[int, float, float]:
+    values = _disagreements(audit, unit)[~audit.clean & ~audit.missing]
+    return len(values), values.sum(), np.square(values).sum()
 
 
 def _counted_parts(
