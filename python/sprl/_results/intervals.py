@@ -128,6 +128,16 @@ def _reach(width_squared: Floats, factor: Floats, growth: Floats, binary: bool) 
     return (b + np.sqrt(b**2 + 4 * a * width_squared)) / (2 * a)
 
 
+def wilson_limits(hits: Array, n: Array, level: float) -> tuple[Floats, Floats]:
+    """Of a share that was seen `hits` times in n > 0 independent rows."""
+    share, factor = hits / n, NormalDist().inv_cdf((1 + level) / 2) ** 2 / n
+    below, above = (
+        _reach(factor * share * (1 - share), factor, side * (1 - 2 * share), binary=True)
+        for side in (-1, 1)
+    )
+    return np.maximum(share - below, 0), np.minimum(share + above, 1)
+
+
 def student_quantile(chance: float, freedom: Floats) -> Floats:
     """Exact for one or two degrees of freedom, and beyond by Abramowitz and Stegun's 26.7.5."""
     z, inverse = NormalDist().inv_cdf(chance), 1 / np.asarray(freedom, float)

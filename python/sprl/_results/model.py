@@ -21,13 +21,13 @@ from sprl._noise.statistics import softmax
 from sprl._results import file
 from sprl._results.audit import Audit
 from sprl._results.header import NeedsCodeError
-from sprl._results.reviewing import Reviewing
+from sprl._results.report.writing import Reporting
 
 MOST_SHOWN_CLASSES = 8
 
 
 @dataclass(eq=False, repr=False)
-class Model(Reviewing):
+class Model(Reporting):
     """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
 
     Attributes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,14 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sprl._base.extras import needs_extra
 from sprl._base.scalars import check_choice, check_count, check_number
 from sprl._base.types import Array, Floats, Positions
 from sprl._data.frames import Origin
 from sprl._results import own_columns
 from sprl._results.audit import Audit, Checked, Tally
 from sprl._results.estimates import NAMES, Estimator, NoEstimateError, Parts
-from sprl._results.own_columns import LentTable
+from sprl._results.own_columns import LentTable, Split
 
 BATCH = 100  # The reviews that a person does at one sitting.
 LEVEL = 0.95
@@ -69,9 +67,8 @@ class Reviewing(ABC):
             >>> model.issues(100, columns=["id", "text"]).to_csv("to_review.csv")
         """
         chosen = self._shortlist(Audit.most_suspect, None if n is None else check_count("n", n, 0))
-        if columns is False or (columns is None and table is None):
+        if (rows := self._own_rows(chosen, columns, table)) is None:
             return chosen.table(self.classes)
-        rows = self._own_rows(chosen, True if columns is None else columns, table)
         return own_columns.side_by_side(chosen.columns(self.classes), rows)
 
     def next_to_verify(self, n: int = 10) -> Positions:
@@ -114,42 +111,11 @@ class Reviewing(ABC):
             >>> model.estimate("share")
             >>> model.estimate("noise_rate", by="region", level=0.9)
         """
-        columns = self._estimates(quantity, level, by, table)
+        columns = self._estimates(quantity, level, None if by is None else self._split(by, table))
         return Origin(self._library()).table(columns)
 
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        table: Any = None,
-        columns: bool | str | Sequence[str] | None = None,
-        by: Any = None,
-        n: int = 25,
-        title: str = "Label audit",
-    ) -> None:
-        """Write one HTML page on the labels, for a reader who will never run Python.
-
-        The page needs no other file and no network. It shows the table's own cells only if `table`
-        or `columns` asks for them.
-
-        Args:
-            path: The file to write.
-            table: The table that the model was fitted on, to show the suspects' own columns.
-            columns: Which of its columns to show, or True for all.
-            by: A column's name, or one value for each row, to break the figures down by.
-            n: The most suspects to list.
-            title: The page's heading.
-
-        Example:
-            >>> model.report("audit.html", table=table, columns=["id", "text"], by="region")
-        """
-        with needs_extra("report"):
-            from sprl._results.report import write_report
-
-        write_report(self, path, table, columns, by, check_count("n", n, 0), title)
-
     def _estimates(
-        self, quantity: str, level: float = LEVEL, by: Any = None, table: Any = None
+        self, quantity: str, level: float = LEVEL, split: Split | None = None
     ) -> dict[str, Array]:
         """The columns of `estimate`."""
         check_choice("quantity", quantity, NAMES)
@@ -158,11 +124,9 @@ class Reviewing(ABC):
         if quantity == wrong:
             kind = "numbers" if self.classes is None else "classes"
             raise ValueError(f'These labels are {kind}, which have no {wrong}. Ask for "{right}".')
-        split, parts, summed = None, Parts(), self._summed
-        if by is not None:
+        parts, summed = Parts(), self._summed
+        if split is not None:
             audit = self._audit
-            table = self._table.unless(table, f"by={by!r}") if isinstance(by, str) else None
-            split = own_columns.split_by(by, table, audit)
             parts = Parts(len(split.values), split.parts, split.parts[audit.clean])
             summed = lambda function: function(audit)  # noqa: E731
         n_classes = 0 if self.classes is None else len(self.classes)
@@ -178,10 +142,16 @@ class Reviewing(ABC):
         columns["verified"] = n_sampled.repeat(each)
         return {own_columns.free_name(split.name, columns): split.values.repeat(each), **columns}
 
+    def _split(self, by: Any, table: Any) -> Split:
+        table = self._table.unless(table, f"by={by!r}") if isinstance(by, str) else None
+        return own_columns.split_by(by, table, self._audit)
+
     def _own_rows(self, chosen: Audit, columns: Any, table: Any) -> Any:
-        tally = self._tally()
-        table = self._table.unless(table, "columns")
-        return own_columns.rows_of(table, columns, chosen, tally.n_rows)
+        """The chosen rows of the user's table, or None if no column was asked for."""
+        if columns is False or (columns is None and table is None):
+            return None
+        table, columns = self._table.unless(table, "columns"), True if columns is None else columns
+        return own_columns.rows_of(table, columns, chosen, self._tally().n_rows)
 
     # A model on Dask overrides the next five, so that its rows stay on the workers.
 

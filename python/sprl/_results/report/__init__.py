@@ -1,0 +1,1 @@
+"""One HTML page on the labels, for a reader who will never run Python."""
