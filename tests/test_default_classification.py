@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score
 import sprl
 from sprl._data.problem import read_problem
 from sprl._learners.linear.engine import Engine, Run
+from sprl._learners.linear.held_out import LeaveOneOut
 from sprl.datasets import corrupt, make_classification
 
 N, CLEAN = 3000, np.arange(100)
@@ -203,11 +204,14 @@ def test_given_options_are_used_as_given():
 
 @pytest.mark.parametrize("class_weight", ["balanced", {1: 9}])
 def test_class_weight_acts_on_the_true_classes(class_weight):
-    X, y, _ = draw(2, shares=[0.9, 0.1], seed=1)
-    model = sprl.fit(X, corrupt(y, "symmetric", 0.2, CLEAN), CLEAN, class_weight=class_weight)
-    weighted = LogisticRegression(class_weight=class_weight).fit(X, y)
-    assert model.predict(X).mean() == pytest.approx(weighted.predict(X).mean(), abs=0.03)
-    assert model.predict(X).mean() > ordinary(X, y).predict(X).mean() + 0.02
+    gaps = []
+    for seed in range(6):
+        X, y, _ = draw(2, shares=[0.9, 0.1], seed=seed)
+        model = sprl.fit(X, corrupt(y, "symmetric", 0.2, CLEAN), CLEAN, class_weight=class_weight)
+        weighted = LogisticRegression(class_weight=class_weight).fit(X, y)
+        gaps.append(model.predict(X).mean() - weighted.predict(X).mean())
+        assert model.predict(X).mean() > ordinary(X, y).predict(X).mean() + 0.02
+    assert np.mean(np.abs(gaps)) < 0.025
 
 
 def test_class_weight_multiplies_row_weights_under_the_preset():
@@ -229,10 +233,10 @@ def test_held_out_scores_approximate_leaving_each_row_out():
     X, y = X[:120], corrupt(y[:120], "symmetric", 0.2)
     problem = read_problem(X, y, None, alpha=3.0, standardize=False)
     engine, run = Engine(problem.features, problem.targets, problem.options), Run(problem.options)
-    solver = engine.solver(run)
+    solver = engine.solver(run, evidence := engine.evidence(run))
     solver.solve(np.ones(120), run.penalty())
-    seen = engine.design.scores(solver.coefs)[:30, 0]
-    approximate = HeldOut(engine).scores(run, np.ones(120))[0][:30, 0]
+    seen, loss = engine.design.scores(solver.coefs)[:30, 0], engine.loss(run.options, evidence)
+    approximate = LeaveOneOut(engine, None).of_classes(solver, loss, np.ones(120), 3).scores[:30, 0]
     fits = (LogisticRegression(C=1 / 6).fit(np.delete(X, i, 0), np.delete(y, i)) for i in range(30))
     exact = np.array([fit.decision_function(X[i : i + 1])[0] for i, fit in enumerate(fits)])
     assert np.abs(approximate - exact).mean() < 0.15 * np.abs(seen - exact).mean()
@@ -250,10 +254,11 @@ def test_without_signal_the_majority_is_trusted(n_clean):
 
 
 @pytest.mark.parametrize("n_clean", [0, 100])
-def test_right_labels_that_no_line_fits_are_not_mostly_called_wrong(n_clean):
-    for seed in range(20):
-        X = np.random.default_rng(seed).normal(size=(1500, 5))
-        assert sprl.fit(X, X[:, 0] * X[:, 1] > 0, range(n_clean)).noise_rate < 0.6
+def test_right_labels_that_no_line_fits_are_not_called_wrong(n_clean):
+    draws = (np.random.default_rng(seed).normal(size=(1500, 5)) for seed in range(20))
+    models = [sprl.fit(X, X[:, 0] * X[:, 1] > 0, range(n_clean)) for X in draws]
+    assert max(len(model.issues()) for model in models) == 0
+    assert np.mean([model.noise_rate for model in models]) < 0.05
 
 
 def test_a_pilot_with_fewer_rows_than_features():
@@ -275,7 +280,7 @@ def test_starting_on_a_sample_reaches_the_same_minimum(by_label):
     problem = read_problem(X, y, None, alpha=0.5, standardize=False, lambda_max=np.inf)
     engine = Engine(problem.features, problem.targets, problem.options)
     run = Run(problem.options, np.zeros((4, 1)), from_sample=True)
-    solver = engine.solver(run)
+    solver = engine.solver(run, engine.evidence(run))
     assert solver.uses_sample
     assert solver.solve(np.ones(n), run.penalty())
     expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)

@@ -257,14 +257,14 @@ def test_a_given_first_threshold_raises_the_calibrated_cap():
 
 
 def test_a_correction_that_rests_on_the_noisiest_rows_is_doubted():
-    def chance_of_a_change(seed):
+    def excess(seed):
         rng = np.random.default_rng(seed)
-        f = rng.lognormal(size=100)  # right as it is
-        ridge = CleanRidge(rng.normal(size=(100, 3)), np.ones(100), True, 1e-9)
-        ways = ridge.corrections(f + rng.normal(size=100) * f, f, refit=True)
-        return 1 - normalised(ways.log_evidence)[0]
+        X = rng.lognormal(size=(N, 1))
+        y = X[:, 0] * (1 + rng.normal(size=N))
+        ours, plain = (m.predict(X) - X[:, 0] for m in (sprl.fit(X, y, CLEAN), tuned(X, y)))
+        return (np.sqrt(np.mean(ours**2)) - np.sqrt(np.mean(plain**2))) / y.std()
 
-    assert np.mean([chance_of_a_change(seed) for seed in range(40)]) < 0.5
+    assert np.mean([excess(seed) for seed in range(20)]) < 0.03
 
 
 @pytest.mark.parametrize(
@@ -290,8 +290,8 @@ def test_a_category_in_the_wrong_unit_stays_out():
 
 def test_a_category_that_is_mostly_wrong_keeps_its_right_labels():
     X, y, _ = draw(noise=0.2)
-    site = np.arange(N) >= N - 200
-    wrong = site & (np.arange(N) % 10 < 7)
+    site = np.arange(N) % 15 == 0  # Its seven verified rows show which of its labels are right.
+    wrong = site & (np.arange(N) % 150 < 105) & (np.arange(N) >= 100)
     model = sprl.fit(np.column_stack([X, site]), y + 3 * wrong, CLEAN)
     assert model.selected[site & ~wrong].mean() > 0.9
     assert not model.selected[wrong].any()

@@ -28,7 +28,9 @@ def find_copies(design: core.Design) -> Positions | None:
     if copies is None:
         return None
     repeated = np.flatnonzero(np.bincount(copies)[copies] > 1)
-    cells = np.count_nonzero(design.gather(repeated[:: len(repeated) // 16 + 1]), axis=1)
+    shift, gain, *_ = design.coordinates
+    some = design.gather(repeated[:: len(repeated) // 16 + 1])
+    cells = np.count_nonzero(~np.isclose(some, -shift * gain, atol=0), axis=1)  # Of the user's X.
     return copies if np.median(cells) >= min(LEAST_CELLS, design.n_features) else None
 
 

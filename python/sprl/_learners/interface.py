@@ -64,9 +64,15 @@ def summed(fits: Sequence[Fit]) -> Fit:
 class Columns(Protocol):
     """The numeric features on which a linear term can be fitted. There may be none."""
 
-    intercept: bool
-    n_features: int
-    row_size: float  # The mean squared length of a row.
+    @property
+    def intercept(self) -> bool: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def row_size(self) -> float:
+        """The mean squared length of a row."""
 
     def rows(self, positions: Positions) -> Any:
         """A few rows, as an array or a CSR matrix."""
@@ -92,10 +98,12 @@ class NoColumns:
 class Learner(Protocol):
     targets: Targets
     options: Options
-    columns: Columns
+
+    @property
+    def columns(self) -> Columns: ...
 
     def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
-        """Fit the evidence, going on from `previous`. With `loosen`, fit it more closely."""
+        """Fit the evidence, going on from `previous`. With `loosen`, retune how closely."""
 
     def options_of(self, fit: Fit) -> Options:
         """The user's options, with any that `fit` calibrated."""

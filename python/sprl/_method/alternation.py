@@ -57,9 +57,15 @@ class Stack(NamedTuple):
 class Steps(Protocol):
     """The steps of the method that differ between classes and numbers."""
 
-    keeps_best_round: bool  # Otherwise the last round stands.
-    learner: Learner
-    targets: Targets
+    @property
+    def keeps_best_round(self) -> bool:
+        """Otherwise the last round stands."""
+
+    @property
+    def learner(self) -> Learner: ...
+
+    @property
+    def targets(self) -> Targets: ...
 
     def with_targets(self, targets: Targets) -> Steps: ...
 
@@ -160,7 +166,8 @@ def doubting_the_sample(learner: Learner, plain: Fit) -> Targets:
     if len(verified) < 3 or len(noisy) < 3:
         return targets
     features = learner.columns.rows(verified), learner.columns.rows(noisy)
-    scores = plain.scores[verified], plain.scores[noisy]
+    informative = sampling.informative_scores(targets, plain.scores)
+    scores = informative[verified], informative[noisy]
     if sampling.picked_by_label(targets, verified, noisy) or sampling.differ_in_features(
         *features, scores
     ):

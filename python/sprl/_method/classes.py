@@ -17,6 +17,9 @@ from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, Evidence
 from sprl._noise.statistics import is_clearly_positive
 
+LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, the penalty is right.
+MOST_TUNING_ROUNDS = 12
+
 
 @dataclass(frozen=True)
 class ClassSteps:
@@ -45,8 +48,9 @@ class ClassSteps:
     def _calibrated(self, fit: Fit, noise: ClassNoise) -> Stage:
         """The noise model's calibration moves into the fit."""
         # A fit that is already as confident as its held-out scores allow would only overfit.
-        stretched = np.linalg.norm(noise.mixing) > LEAST_GAIN * max(len(noise.mixing) - 1, 1) ** 0.5
-        fit = replace(fit.mapped(noise.mixing, noise.bias), settled=fit.settled or not stretched)
+        stretch = np.linalg.norm(noise.mixing) / max(len(noise.mixing) - 1, 1) ** 0.5
+        is_calibrated = 1 / LEAST_STRETCH <= stretch <= LEAST_STRETCH
+        fit = replace(fit.mapped(noise.mixing, noise.bias), settled=fit.settled or is_calibrated)
         noise = replace(noise, mixing=np.eye(len(noise.mixing)), bias=0 * noise.bias)
         weights = self.targets.weights[self.targets.used]
         surprises = noise.surprises(fit.scores, self.targets)[self.targets.used]
@@ -56,7 +60,7 @@ class ClassSteps:
         return self.learner.fit(Evidence.at_face_value(self.targets))
 
     def ordinary(self) -> Stage:
-        return self.tuned(self.first_fit())
+        return self.tuned(self.first_fit(), to_the_end=True)
 
     def calibrated(self, fit: Fit, like: Stage | None) -> Fit:
         return (self.trusting(fit) if like is None else self.stage(fit, like)).fit
@@ -78,12 +82,20 @@ class ClassSteps:
         identity = np.eye(self.targets.n_classes)
         return self._calibrated(fit, self._estimate(fit, identity, fit_transition=False))
 
-    def tuned(self, plain: Fit) -> Stage:
-        """Loosen the plain fit while its held-out likelihood clearly rises."""
+    def tuned(self, plain: Fit, to_the_end: bool = False) -> Stage:
+        """Change the plain fit's penalty while its held-out likelihood clearly rises.
+
+        With `to_the_end`, go on while it does not fall by a nat, until no calibration is needed.
+        """
         best, evidence = self.trusting(plain), Evidence.at_face_value(self.targets)
-        while not best.fit.settled:
+        for _ in range(MOST_TUNING_ROUNDS):
+            if best.fit.settled:
+                break
             stage = self.trusting(self.learner.fit(evidence, best.fit, loosen=True))
             gains = best.surprises - stage.surprises
+            if to_the_end and gains.sum() > -1:
+                best = stage
+                continue
             best = stage if gains.sum() > 0 else best
             if not is_clearly_positive(gains):
                 break
@@ -123,10 +135,10 @@ class ClassSteps:
         noise = self._estimate(
             fit, _noise(paced).transition, fit_scores=not self.learner.options.is_calibrated
         )
-        return replace(noise, belief=max(noise.belief, paced.noise.belief))
-
-
-LEAST_GAIN = 1.3
+        # A learner copies some mistakes, so each estimate errs low. The larger is nearer the truth.
+        both = replace(noise, belief=max(noise.belief, paced.noise.belief)), _noise(paced)
+        larger = min(both, key=lambda each: each.believed_transition().trace())
+        return replace(noise, transition=larger.transition, belief=larger.belief)
 
 
 def _noise(stage: Stage) -> ClassNoise:

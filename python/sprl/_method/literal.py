@@ -24,7 +24,6 @@ from sprl._noise.interface import KEEP_BELOW, Evidence
 
 FIRST_SHARE = 0.25  # Unless it is given, the first threshold is this share of the cap.
 KEPT_QUANTILE = 0.99  # Unless it is given, the cap admits this share of the trusted labels.
-RELATIVE_TOL = 1e-4  # Of the summed losses.
 FINAL_TOLERANCE = 1e-8  # Of a solve that nothing recalibrates afterwards.
 
 
@@ -72,8 +71,7 @@ def _scheduled(options: Options, steps: Steps, start: Stage) -> Options:
     trusted = start.noise.evidence(start.fit.held_out, targets, KEEP_BELOW).trusted
     losses = np.append(_losses(steps.learner, start.fit)[trusted], 0)
     cap = max(float(np.quantile(losses, KEPT_QUANTILE)), options.lambda_init or 0)
-    tol = RELATIVE_TOL * losses.mean() * targets.weights.sum()
-    options = options.otherwise(lambda_max=cap, mu=GROWTH, tol=tol)
+    options = options.otherwise(lambda_max=cap, mu=GROWTH, tol=math.inf)
     assert options.lambda_max is not None
     return options.otherwise(
         lambda_init=options.lambda_max * (FIRST_SHARE if options.mu != 1 else 1)

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sprl._base.types import Flags, Positions
+from sprl._base.types import Flags, Floats, Positions
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner
+from sprl._learners.interface import Columns, Fit, Learner
 from sprl._method.alternation import Candidates, Stack, Stage, own_clean_only
 from sprl._method.clean_ridge import CleanRidge
 from sprl._method.stack_numbers import stack
@@ -55,15 +55,16 @@ class NumberSteps:
         """With too few verified rows, this is a typical label."""
         columns = self.learner.columns
         if (found := self.verified_ridge(right)) is None:
-            weights = np.zeros((columns.n_features + 1, 1))
-            weights[-1] = self.scale.centre * columns.intercept
-            return Fit(weights, HeldOut(np.full((len(right), 1), weights[-1])))
+            constant = np.zeros((columns.n_features + 1, 1))
+            constant[-1] = self.scale.centre * columns.intercept
+            return Fit(constant, HeldOut(np.full((len(right), 1), constant[-1])))
         rows, ridge = found
         weights, residuals, precisions = ridge.alone(self.targets.y[rows])
         scores = columns.scores(weights)
         scores[rows, 0] = self.targets.y[rows] - residuals
-        variances = columns.scores(np.append(1 / precisions, 0)[:, None], squared=True)[:, 0]
-        return Fit(weights, HeldOut(scores, variances))
+        return Fit(
+            weights, HeldOut(scores, _squared_distances(columns, ridge.mean, 1 / precisions))
+        )
 
     def first_fit(self) -> Fit:
         return self.learner.fit(Evidence.at_face_value(self.targets, self.plausible))
@@ -102,3 +103,10 @@ class NumberSteps:
 
     def final_noise(self, fit: Fit, paced: Stage) -> NumberNoise:
         return self.noise_fit.estimate(fit.held_out)[0]
+
+
+def _squared_distances(columns: Columns, centre: Floats, weights: Floats) -> Floats:
+    """Each row's sum of weights * (x - centre)^2, expanded so that sparse rows stay sparse."""
+    squares = columns.scores(np.append(weights, 0)[:, None], squared=True)
+    rest = columns.scores(np.append(-2 * weights * centre, weights @ centre**2)[:, None])
+    return np.maximum(squares + rest, 0)[:, 0]

@@ -16,10 +16,9 @@ from sprl._method.clean_ridge import CleanRidge
 from sprl._noise.statistics import normalised
 
 CLEAN_ONLY_PRIOR = 0.1
-HEAD_START = 1.0
-TEMP = 2.0
-CAP = 1.0
-MOST_ROWS = 20_000
+HEAD_START = 1.0  # These log-odds favour leaving the paced fit as it is.
+USUAL_EXCESS = 2.0  # The verified rows' squared residuals fall short by this factor by chance.
+MOST_ROWS = 20_000  # These are enough to show how heavy the tails are.
 HANDFUL = 20  # With fewer verified rows, leaving the paced fit as it is starts far ahead.
 
 
@@ -72,8 +71,8 @@ def _temperature(
     squares = (targets.y[kept] - predictions[kept]) ** 2
     centre = predictions[kept].mean()
     heights = np.minimum(
-        (predictions[kept] - centre) ** 2, CAP * np.max((predictions[rows] - centre) ** 2)
+        (predictions[kept] - centre) ** 2, np.max((predictions[rows] - centre) ** 2)
     )
-    assumed = max(np.mean((targets.y[rows] - predictions[rows]) ** 2), tiny**2)
+    assumed = max(float(np.mean((targets.y[rows] - predictions[rows]) ** 2)), tiny**2)
     for_slope = np.mean(squares / assumed * heights) / (heights.mean() + 1e-300)
-    return max(np.mean(squares) / assumed / TEMP, for_slope / TEMP, 1)
+    return max(np.mean(squares) / assumed / USUAL_EXCESS, for_slope / USUAL_EXCESS, 1)

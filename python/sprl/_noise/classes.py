@@ -9,18 +9,13 @@ import numpy as np
 from sprl._base import core
 from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._data.targets import Targets
-from sprl._noise import belief
+from sprl._noise import belief, class_odds
+from sprl._noise.class_odds import REAL_SHARES
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.statistics import logit, normalised, sampling_priorities, sigmoid, softmax
 from sprl._noise.transition import TransitionFit
 
-REAL_SHARES = np.array([0, 0.5, 1])  # The hypotheses: how much of the modelled noise is real.
-LOG_PRIOR = np.array([0, -4.0, -2.5])
-# Noisy labels also fit T better where the learner is merely unsuited to the data. So however many
-# there are, they count as this many rows, and for no more than these log-odds.
-NOISY_ROWS_WORTH = 200
-MOST_NOISY_EVIDENCE = 6.0
-MAJORITY_ODDS = 8.0
+LEAST_CHANCE = 1e-15  # No label is beyond all doubt, and rounding hides any less.
 
 
 def surprises(
@@ -77,15 +72,13 @@ class ClassNoise:
         y, weights = targets.y[noisy], targets.weights[noisy]
         as_true, as_given = self._surprises(scores[noisy], y)
         gains = trusting._surprises(scores[noisy], y)[0] - as_given
-        gain = np.average(gains, weights=weights) * min(len(noisy), NOISY_ROWS_WORTH)
-        # Held-out scores with no signal oppose their own labels, which a reversed T would explain.
-        gain *= self.transition.trace() > 1
-        log_odds = LOG_PRIOR + min(max(gain, 0), MOST_NOISY_EVIDENCE) * REAL_SHARES
-        log_odds -= (
-            MAJORITY_ODDS
-            * (REAL_SHARES * np.mean((1 - self.transition.diagonal()) ** 2) ** 0.5) ** 2
-        )
-        mean_ratio = np.average(np.exp(as_given - as_true), weights=weights)
+        shares = np.bincount(y, weights) / weights.sum()
+        signal = np.average(-np.log(shares[y]) - as_given, weights=weights) * len(noisy)
+        accused_share = float(np.mean(self._by_bayes(y, as_true, as_given) > 0.5))
+        log_odds = class_odds.log_prior(self.transition, accused_share, signal)
+        mean_gain = np.average(gains, weights=weights)
+        log_odds += class_odds.log_evidence_of_noisy(self.transition, mean_gain, targets)
+        mean_ratio = max(np.average(np.exp(as_given - as_true), weights=weights), LEAST_CHANCE)
 
         pairs, unpaired = belief.paired_rows(targets), targets.sampled.copy()
         unpaired[pairs] = False
@@ -114,9 +107,12 @@ class ClassNoise:
         return as_true, surprises(scores, y, none, self.transition, self.n_threads)
 
     def _chances_if_real(self, scores: Floats, y: Array) -> Floats:
-        """That each label is wrong, by Bayes' rule."""
-        as_true, as_given = self._surprises(scores, y)
-        return (1 - self.transition.diagonal()[y] * np.exp(as_given - as_true)).clip(0, 1)
+        return self._by_bayes(y, *self._surprises(scores, y))
+
+    def _by_bayes(self, y: Array, as_true: Floats, as_given: Floats) -> Floats:
+        """The chance that each label is wrong."""
+        right = self.transition.diagonal()[y] * np.exp(as_given - as_true)
+        return (1 - right).clip(LEAST_CHANCE, 1)
 
     def surprises(self, scores: Floats, targets: Targets) -> Floats:
         """-log P(label | x) of each row."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ LEAST_SCALE = 1e-6  # A smaller residual, in units of the labels' spread, counts
 VERIFIED_DOUBT = 0.3  # Verified rows may lie outside the core too, but at this share of the odds.
 CORE_REACH = 2.5  # Rows within this many deviations start in the core.
 DECILE = 1.2816  # A normal variable's top decile, in deviations.
+ABSENT = -12.0  # These log-odds leave a component no rows but wild ones.
 COMMON = 0.02  # Values that this share of the labels have are points of a lattice.
 
 
@@ -45,6 +46,12 @@ class Mixture:
         """The root mean square of the displaced component's residuals."""
         displacement, log_scale = self.parameters[9:11]
         return math.hypot(displacement, math.exp(min(log_scale, 100)))
+
+    def with_shares(self, totals: Floats) -> Mixture:
+        """Its shares follow these total memberships, to which its own add one row."""
+        totals = totals + self.shares
+        log_odds = np.log(totals[1:] / totals[CORE])
+        return replace(self, parameters=np.append(self.parameters[: -len(log_odds)], log_odds))
 
     def components(self, *rows: Floats) -> Floats:
         return self._compiled().components(rows[0], rows[1], rows[2], self.parameters)
@@ -75,7 +82,7 @@ class MixtureFit:
         )
         self.marginal = float(middle), below, above
 
-    def fit(self, predictions: Floats, variances: Floats) -> Mixture:
+    def fit(self, predictions: Floats, variances: Floats, only_core: bool = False) -> Mixture:
         centre = median(predictions)
         spread = max(_deviation(predictions - centre), 1e-3)
         residuals = self.labels - predictions
@@ -109,6 +116,8 @@ class MixtureFit:
                 (-6, 2.5),
             ]
         ).T
+        if only_core:
+            start[-3:], deviations[-3:] = ABSENT, 0.01
         shape = self.least_scale, centre, spread
         rows = self.labels, predictions, variances, self.weights, self.doubts
         compiled = core.LabelMixture(*self.marginal, *shape)

@@ -34,6 +34,7 @@ from sprl._noise.statistics import (
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 1500, 500  # These are enough for a model this small.
 SPIKE = 3  # A value is a spike if it is this many times as common as any other.
+MOST_EXCESS = 5  # Far labels are slips if the verified rows have this many times their share.
 LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of a fit.
 
 # A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
@@ -43,12 +44,15 @@ HYPOTHESES = np.array(
 )
 LOG_PRIOR = -2.0 * np.count_nonzero(HYPOTHESES % 1, axis=1)  # A component is rarely split.
 # The prior log-odds that the unrelated, displaced and wild components are wrong, where each is one
-# nat away from the core. They rise with the log of that distance.
-BASE_ODDS = np.array([0.0, -2.5, 0.0])
-ODDS_PER_LOG_DISTANCE = 2.0
-MOST_ODDS = 3.0
-ODDS_PER_LOG_SIZE = 2.0
-MAJORITY_ODDS = 8.0
+# nat away from the core. They rise with the log of that distance, and of the displacement's size.
+BASE_ODDS = np.array([1.0, -2.5, 0.0])
+ODDS_PER_LOG = 2.0
+NATURAL_DISPLACEMENT = 2.0  # In spreads of the labels. Missing features cause smaller ones.
+MOST_ODDS = 3.0  # The verified rows must be able to overrule the prior.
+MAJORITY_COST = 8.0  # In log-odds, for each unit of the squared share of wrong labels.
+# Components must gain this many nats over the core alone to be more than chance. That is tested
+# unless their rows lie so many nats from the core, in all, that it is beyond doubt.
+CHANCE_GAIN, SURE_DISTANCE = 6.0, 300.0
 SPIKE_ODDS = -3.0  # Most spikes are true zeros or limits.
 
 
@@ -74,13 +78,12 @@ class LabelScale:
         scale = cls(centre, spread, math.inf, math.nan)
         sizes, verified_sizes = np.abs(scale.standard(labels)), np.abs(scale.standard(verified))
         reach = end_of_tail(sizes, 1)
-        # Labels beyond a gap are real if the verified rows have them about as often.
-        n_beyond = np.count_nonzero(verified_sizes > reach)
-        if n_beyond > 1 and n_beyond / len(verified) < 5 * np.mean(
-            sizes > reach
-        ) - 4 * n_beyond / len(sizes):
-            if np.count_nonzero(sizes > reach) > 2 * n_beyond:
-                reach = end_of_tail(sizes, median(verified_sizes[verified_sizes > reach]))
+        # Labels beyond a gap are real if the verified rows have them too, and not as rare slips.
+        far, far_verified = sizes > reach, verified_sizes > reach
+        if 1 < far_verified.sum() < far.sum() / 2:
+            unverified_share = (far.sum() - far_verified.sum()) / len(sizes)
+            if far_verified.mean() < MOST_EXCESS * unverified_share:
+                reach = end_of_tail(sizes, median(verified_sizes[far_verified]))
 
         values, counts = np.unique(labels[:: len(labels) // 4000 + 1], return_counts=True)
         runner_up = np.sort(counts)[-2] if len(counts) > 1 else math.inf
@@ -125,6 +128,7 @@ class NumberNoise:
 
         # A verified label is either right, or is a rare slip of any size.
         clean = np.flatnonzero(targets.clean)
+        masses[:, 0] /= masses[:, 0].sum()
         masses[:, 1] *= belief.SLIP
         masses[WILD, 1] += belief.SLIP**1.5
         slips = self.mixture.chances_of_wrong(
@@ -171,7 +175,8 @@ class NumberNoiseFit:
         self.rows = np.append(
             noisy, spread_out(np.flatnonzero(sampled), MOST_CLEAN_ROWS, targets.y)
         )
-        self.verified, self.weights = sampled[self.rows], targets.weights[self.rows]
+        weights = targets.weights[self.rows]
+        self.verified, self.weights = sampled[self.rows], weights / weights.mean()
         labels = targets.y[self.rows]
         self.at_spike = labels == scale.spike
         self.at_spike &= not self.at_spike.all()
@@ -193,11 +198,14 @@ class NumberNoiseFit:
         noisy_weights = self.weights * ~self.verified
         totals = noisy_weights @ memberships + 1e-12
         distances = noisy_weights @ (memberships[:, :-1] * (logs - logs[:, [CORE]])) / totals[:-1]
-        odds = BASE_ODDS + ODDS_PER_LOG_DISTANCE * np.log(np.maximum(distances[1:], 1e-3))
-        odds[DISPLACED - 1] += ODDS_PER_LOG_SIZE * math.log(mixture.displaced_size / 2 + 1e-9)
-        log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds.clip(max=MOST_ODDS), SPIKE_ODDS)
+        odds = _prior_odds(distances[1:], mixture.displaced_size)
+        if totals[1:-1] @ distances[1:] < SURE_DISTANCE:
+            alone = self.mixtures.fit(rows[1][rest], rows[2][rest], only_core=True)
+            alone_surprises = _memberships(alone.components(*rows), alone.shares, self.at_spike)[1]
+            odds[: WILD - 1] += min((alone_surprises - surprises)[rest].sum() - CHANCE_GAIN, 0)
         wrong_shares = HYPOTHESES @ totals / totals.sum()
-        log_odds -= MAJORITY_ODDS * wrong_shares**2
+        log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds, SPIKE_ODDS)
+        log_odds -= MAJORITY_COST * wrong_shares**2
 
         pairs = belief.paired_rows(self.targets)
         unpaired = self.verified & ~np.isin(self.rows, pairs) if len(pairs) else self.verified
@@ -214,8 +222,16 @@ class NumberNoiseFit:
             log_odds += belief.log_evidence_of_pairs(chances.clip(0, 1), was_wrong)
             shift = belief.odds_shift(logit(normalised(log_odds) @ chances), int(was_wrong.sum()))
         expected, likeliest = normalised(log_odds) @ HYPOTHESES, HYPOTHESES[log_odds.argmax()]
+        mixture = mixture.with_shares(totals[:-1])  # The verified rows had inflated the core's.
         noise = NumberNoise(self.scale, mixture, expected, likeliest, self.n_threads, shift)
         return noise, surprises[rest]
+
+
+def _prior_odds(distances: Floats, displaced_size: float) -> Floats:
+    """That each component but the core is wrong, given its mean distance from the core in nats."""
+    odds = BASE_ODDS + ODDS_PER_LOG * np.log(np.maximum(distances, 1e-3))
+    odds[DISPLACED - 1] += ODDS_PER_LOG * math.log(displaced_size / NATURAL_DISPLACEMENT + 1e-9)
+    return odds.clip(max=MOST_ODDS)
 
 
 def _memberships(logs: Floats, shares: Floats, at_spike: Flags) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from sprl._noise.statistics import spread_out
 FALSE_ALARMS = 1e-3  # The chance that a random sample is refused, at most.
 LEAST_DISTANCE = 0.25  # A smaller difference between two distributions does no harm.
 MOST_ROWS = 300  # Of each kind, verified and noisy.
+MOST_SIGNAL_ROWS = 5000  # These are enough to show whether the scores follow the labels.
 MOST_COLUMNS = 8  # Only those whose means differ most are compared in full.
 
 
@@ -22,6 +23,22 @@ def compared_rows(targets: Targets, scores: Floats) -> tuple[Positions, Position
     kinds = targets.sampled, targets.used & ~targets.clean
     verified, noisy = (spread_out(np.flatnonzero(kind), MOST_ROWS, scores[:, 0]) for kind in kinds)
     return verified, noisy
+
+
+def informative_scores(targets: Targets, scores: Floats) -> Floats:
+    """The held-out scores, or zeros if they carry no signal.
+
+    A held-out score leans slightly against its own label. Without signal that is all it shows, and
+    wrong labels would then make the two kinds of row seem to differ in x.
+    """
+    rows = np.flatnonzero(targets.used)
+    rows = rows[:: len(rows) // MOST_SIGNAL_ROWS + 1]
+    y, centred = targets.y[rows], scores[rows] - scores[rows].mean(axis=0)
+    if scores.shape[1] == 1:
+        agreement = centred[:, 0] @ np.sign(y - np.median(y))
+    else:
+        agreement = centred[np.arange(len(rows)), y].sum()
+    return scores if agreement > 0 else np.zeros_like(scores)
 
 
 def differ_in_features(verified: Any, noisy: Any, scores: tuple[Floats, Floats]) -> bool:

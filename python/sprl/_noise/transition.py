@@ -18,7 +18,7 @@ from sprl._noise.statistics import softmax, spread_out
 
 MOST_ROWS = 8000  # Of each kind, clean and noisy. That is enough for a model this small.
 ROWS_PER_CLASS = 200
-PRIOR_RIGHT, PRIOR_WRONG = 4.0, 1.0  # Imagined labels, shared among all the classes.
+PRIOR_RIGHT, PRIOR_WRONG = 12.0, 3.0  # Imagined labels, shared among all the classes.
 POOLING = 1.0  # The prior precision of one mistake's log-odds, about the mean of them all.
 MAP_ROWS = 10  # The verified rows for each class that a full map between classes needs.
 WEAK_GAIN = 0.1  # The most spread of logits that carry no signal.

@@ -15,6 +15,7 @@ MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
 CLOSE = 0.15  # A relative change that is not worth another pass over X.
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
 MOST_LEVERAGE = 1 - 1e-9
+MOST_ESTIMATED_LEVERAGE = 0.9  # A rough leverage near 1 would blow its own error up.
 
 
 class LeaveOneOut:
@@ -34,7 +35,7 @@ class LeaveOneOut:
             return values
         if values.ndim == 2:
             return np.column_stack([self._with_copies(column) for column in values.T])
-        return np.bincount(self.copies, values)[self.copies]
+        return np.asarray(np.bincount(self.copies, values), np.float64)[self.copies]
 
     def _rescaled(self, variances: Floats, freedom: float, weights: Floats) -> Floats:
         """Leverages sum to the degrees of freedom."""
@@ -49,10 +50,10 @@ class LeaveOneOut:
         else:  # Treating the columns as uncorrelated still finds the rows of rare categories.
             variances = self._rescaled(normal.diagonal_variances(), freedom, weights)
             clean = np.flatnonzero(targets.clean)
+            leverages = variances * self._with_copies(weights)
+            variances /= np.maximum(leverages / MOST_ESTIMATED_LEVERAGE, 1)
             if design.uses_gram and len(clean) * design.n_features**2 < 1e3 * CHEAP:
                 variances[clean] = normal.variances(clean)
-            else:  # Whatever the estimate, a row cannot account for all of its own score.
-                variances /= np.maximum(1.1 * variances * self._with_copies(weights), 1)
         variances /= 1 - np.minimum(variances * self._with_copies(weights), MOST_LEVERAGE)
         scores = design.scores(solver.coefs)
         scores[:, 0] -= variances * self._with_copies(weights * (targets.y - scores[:, 0]))

@@ -29,8 +29,10 @@ MOST_GRAM_FEATURES = 4096  # Leave-one-out scores of correlated columns need the
 WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
 FOLDS = 3  # They stand in where leaving one row out is not possible or not enough.
 LOOSENING = 4.0  # A round of classes divides the penalty by this.
-GAIN_STEP = 3.0
+TOLERATED_STRETCH = 3.0  # Where calibration stretches a fit by more, the penalty falls to match.
+MOST_STRETCH = 300.0  # Separable classes would have it fall without end.
 LEAST_SINGULAR_VALUE = 0.2  # Of an estimated T that backward correction inverts.
+MOST_TUNING_STEPS, SETTLED_CHANGE = 30, 0.3  # The fit hardly feels such a change in log penalty.
 TOLERANCE = 1e-4  # This is far inside the statistical error.
 
 
@@ -39,6 +41,13 @@ class State:
     run: Run  # It made the fit, and starts at the fit's weights before any recalibration.
     strength: float
     fold_weights: tuple[Floats, ...] = ()
+
+
+def _stretch(calibrated: Floats, fitted: Floats | None) -> float:
+    """By how much calibration has lengthened the coefficients."""
+    assert fitted is not None
+    before, after = (float(np.linalg.norm(each[:-1])) for each in (fitted, calibrated))
+    return after / before if after < MOST_STRETCH * before else MOST_STRETCH
 
 
 class LinearColumns:
@@ -89,6 +98,7 @@ class LinearLearner:
                 self.targets, joined(groups, copies), FOLDS, options.seed or 0
             )
 
+        self._shares = self.targets.weights / self.targets.weights.sum()
         self.mean_weight = float(self.targets.weights[self.targets.used].mean())
         # Under this penalty a score has the same prior variance, whatever the columns.
         self.first_strength = self.columns.row_size * self.mean_weight
@@ -157,14 +167,20 @@ class LinearLearner:
             loss = Logistic()
         if previous and state and not previous.settled:
             # Scores that their calibration had to stretch were held back by the penalty.
-            gain = np.linalg.norm(previous.weights[:-1]) / (
-                np.linalg.norm(state.run.start[:-1]) + 1e-300
-            )
-            strength /= max(LOOSENING if loosen else 1, min(gain / GAIN_STEP, 100))
+            stretch = _stretch(previous.weights, state.run.start)
+            if stretch > 1:
+                strength /= max(LOOSENING if loosen else 1, stretch / TOLERATED_STRETCH)
+            elif loosen:  # Those that it had to shrink were not held back enough.
+                strength *= LOOSENING
         return self.fit_classes(evidence, loss, strength, previous)
 
     def _unpaced(self, strength: float, **changes: Any) -> Options:
-        schedule = {"lambda_init": 1.0, "lambda_max": math.inf, "mu": 1.0, "tol": 0.0}
+        schedule: dict[str, Any] = {
+            "lambda_init": 1.0,
+            "lambda_max": math.inf,
+            "mu": 1.0,
+            "tol": 0.0,
+        }
         return self.penalised(replace(self.options, **schedule, **changes), strength)
 
     def fit_classes(
@@ -181,8 +197,8 @@ class LinearLearner:
 
     def _fit_numbers(self, evidence: Evidence, strength: float) -> Fit:
         """The penalty is the variance of the noise over that of the coefficients (MacKay 1992)."""
-        n_rows, unit = max(np.count_nonzero(evidence.weights), 1), self.first_strength
-        for _ in range(30):
+        n_rows, unit = max(int(np.count_nonzero(evidence.weights)), 1), self.first_strength
+        for _ in range(MOST_TUNING_STEPS):
             run = Run(self._unpaced(strength), None, self.centre, tolerance=TOLERANCE / 10)
             solver = self.engine.solver(run, evidence)
             solver.solve(evidence.weights, run.penalty())
@@ -190,9 +206,9 @@ class LinearLearner:
             freedom = solver.normal.degrees_of_freedom()
             noise = solver.total_loss / max(n_rows - self.columns.intercept - freedom, 1e-3)
             coef = (solver.coefs - self.anchor if self.calibrates_theta else solver.coefs)[:-1]  # type: ignore[operator]
-            ratio = noise * freedom / max(float(np.vdot(coef, coef)), 1e-300)
+            ratio = float(noise * freedom) / max(float(np.vdot(coef, coef)), 1e-300)
             last, strength = strength, min(max(ratio, 1e-9 * unit), 1e3 * n_rows * unit)
-            if not self.is_tuned or abs(math.log(strength / last)) < 0.3:
+            if not self.is_tuned or abs(math.log(strength / last)) < SETTLED_CHANGE:
                 break
         return self._described(run, last, evidence, solver, None, freedom)
 
@@ -224,7 +240,7 @@ class LinearLearner:
             starts = previous.state.fold_weights if previous and previous.state else ()
             fold_weights = self._cross_fit(run, evidence, solver, held_out.scores, starts)
         if len(self.outliers):  # Nothing is known of such a row.
-            held_out.scores[self.outliers] = np.median(held_out.scores, axis=0)
+            held_out.scores[self.outliers] = np.median(held_out.scores[self.targets.used], axis=0)
             held_out.variances[self.outliers] = 1e6
         if self.targets.classes is not None:
             held_out = self._moderated(held_out)
@@ -255,7 +271,7 @@ class LinearLearner:
         inflation = 1 + math.pi / 8 * held_out.variances
         usual = median(inflation[self.targets.used])
         factors = np.sqrt(np.minimum(usual / inflation, 1))
-        scores, centre = held_out.scores, held_out.scores.mean(axis=0)
+        scores, centre = held_out.scores, self._shares @ held_out.scores
         scores -= centre
         scores *= factors[:, None]
         scores += centre
