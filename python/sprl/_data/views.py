@@ -15,7 +15,7 @@ class Views:
     Attributes:
         linear: A dense or CSR matrix of finite numbers, for the linear learner.
         trees: A dense matrix of raw numbers and category codes, with NaN where a value is missing
-            or unseen. None if the table has only sparse text.
+            or unseen. None if the table has only free text and embeddings.
         categorical: The columns of `trees` that hold category codes.
     """
 

@@ -56,9 +56,12 @@ def summed(fits: Sequence[Fit]) -> Fit:
     weights, scores = fits[0].weights, fits[0].scores
     for fit in fits[1:]:
         weights, scores = weights + fit.weights, scores + fit.scores
-    members = tuple(member for fit in fits for member in fit.members)
+    members: dict[int, Member] = {}  # A model that is in several fits is one member of their sum.
+    for model, mixing in (member for fit in fits for member in fit.members):
+        known = members.get(id(model))
+        members[id(model)] = Member(model, mixing if known is None else known.mixing + mixing)
     held_out = replace(fits[0].held_out, scores=scores)
-    return replace(fits[0], weights=weights, held_out=held_out, members=members)
+    return replace(fits[0], weights=weights, held_out=held_out, members=tuple(members.values()))
 
 
 class Columns(Protocol):

@@ -4,52 +4,88 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from sprl._base.threads import single_threaded
+from sprl._base.types import Array
 from sprl._data.features import is_sparse
 from sprl._data.problem import Problem
 from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.trees.learner import TreeLearner
 from sprl._learners.trees.predictor import tree_matrix
 from sprl._method import alternation, driver
-from sprl._method.alternation import Candidates, Steps
+from sprl._method.alternation import NEGLIGIBLE, Candidates, Steps
 from sprl._method.plan import Plan
-from sprl._noise.interface import Evidence
 
-LEAST_ROWS = 200  # With fewer, a fold has too few leaves to improve on a linear model.
-MOST_COLUMNS = 200  # Wider tables are embeddings or the like: slow for trees, and near to linear.
+# With fewer rows, a fold has too few leaves to improve on a linear model.
+LEAST_ROWS, LEAST_ROWS_PER_CLASS = 200, 50
+# An embedding spreads its signal over all columns, which suits a linear model and not trees.
+LEAST_EMBEDDING_COLUMNS = 200
+MOST_COLUMNS = 1000  # Beyond these, even finding that trees do not help costs many linear fits.
+PROBED_ROWS = 100
 
 
 def uses_trees(problem: Problem) -> bool:
     """Whether trees were asked for, or are allowed and may help."""
     if problem.options.learner != "auto":
         return problem.options.learner == "trees"
-    assert problem.features is not None
-    if problem.views is None:
-        dense, width = not is_sparse(problem.X), problem.features.matrix.n_features
-    else:
-        dense = problem.views.trees is not None
-        width = tree_matrix(problem.views).shape[1]
-    return dense and width <= MOST_COLUMNS and problem.targets.used.sum() >= LEAST_ROWS
+    targets, views = problem.targets, problem.views
+    rows = np.flatnonzero(targets.used)
+    if len(rows) < max(LEAST_ROWS, LEAST_ROWS_PER_CLASS * targets.n_classes):
+        return False
+    if is_sparse(problem.X) if views is None else views.trees is None:
+        return False
+    rows = rows[:: len(rows) // PROBED_ROWS]
+    sample = problem.take_rows(rows) if views is None else tree_matrix(views)[rows]
+    return sample.shape[1] <= MOST_COLUMNS and not _is_embedding(sample)
+
+
+def _is_embedding(sample: Array) -> bool:
+    """Whether there are many columns, and nine in ten take over a tenth as many values as rows."""
+    if sample.shape[1] < LEAST_EMBEDDING_COLUMNS:
+        return False
+    distinct = np.diff(np.sort(sample, axis=0), axis=0) > 0
+    return bool(np.mean(distinct.mean(axis=0) > 0.1) > 0.9)
 
 
 @single_threaded()
 def make_plan(problem: Problem, linear: LinearLearner) -> Plan:
     priors, views = problem.priors, problem.views
-    trees = TreeLearner(linear, tree_matrix(views or problem.X), views.categorical if views else ())
-    if not problem.options.is_calibrated:
-        return driver.fit_whole(trees, priors, linear.units, None)
-    linear_steps, found = driver.find_candidates(driver.steps_for(linear, priors))
+    linear_steps, linear_candidates = driver.find_candidates(driver.steps_for(linear, priors))
+    paced = linear_candidates.paced
+    is_noisy = paced.noise.belief > 0.5
+    base = paced.fit if is_noisy or linear.targets.classes is None else linear_candidates.plain
+    matrix, categorical = tree_matrix(views or problem.X), views.categorical if views else ()
+    trees = TreeLearner(linear, base, matrix, categorical)
     steps = driver.steps_for(trees, priors).with_targets(linear_steps.targets)
-    return driver.conclude(steps, _go_on(steps, found), priors, linear.units, None)
+    if not problem.options.is_calibrated:
+        steps, candidates = driver.find_candidates(steps)
+    elif linear.targets.classes is None:
+        candidates = _for_numbers(steps, linear_candidates)
+    elif is_noisy:
+        candidates = _for_noisy_classes(steps, linear_candidates)
+    else:
+        plain = steps.first_fit()
+        candidates = alternation.candidates_from(steps, plain, steps.start(plain))
+    if not (candidates.plain.members or candidates.paced.fit.members):
+        steps, candidates = linear_steps, linear_candidates
+    return driver.conclude(steps, candidates, priors, linear.units, None)
 
 
-def _go_on(steps: Steps, linear: Candidates) -> Candidates:
-    plain, start = replace(linear.plain, settled=False), linear.paced
-    if steps.targets.classes is None:
-        plain = steps.learner.fit(Evidence.at_face_value(steps.targets, steps.plausible), plain)
-        if start.noise.belief < 0.5:
-            start = steps.stage(plain, start)
-    elif start.noise.belief < 0.5:
-        plain = steps.learner.fit(Evidence.at_face_value(steps.targets), plain)
-        start = steps.start(plain)
+def _for_numbers(steps: Steps, linear: Candidates) -> Candidates:
+    """The rounds start from the plain trees if they explain the labels better.
+
+    A linear model takes a sharp bend for wrong labels, and would hide those rows from the trees.
+    """
+    plain = steps.first_fit()
+    starts = linear.paced, steps.stage(plain, linear.paced)
+    start = min(starts, key=lambda stage: stage.surprises.sum())
     return alternation.candidates_from(steps, plain, start)
+
+
+def _for_noisy_classes(steps: Steps, linear: Candidates) -> Candidates:
+    """The rounds start from the linear noise model. Plain trees are grown only if it is doubted."""
+    candidates = alternation.candidates_from(steps, linear.plain, linear.paced)
+    if candidates.paced.noise.belief > 1 - NEGLIGIBLE:
+        return candidates
+    return replace(candidates, plain=steps.calibrated(steps.first_fit(), None))

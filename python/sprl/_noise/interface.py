@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,6 +44,9 @@ class Evidence:
         """The given labels of all rows, or only of `rows`."""
         weights = targets.weights if rows is None else targets.weights * rows
         return cls(targets.y, weights, targets.used if rows is None else targets.used & rows)
+
+    def take(self, rows: Positions) -> Evidence:
+        return replace(self, y=self.y[rows], weights=self.weights[rows], trusted=self.trusted[rows])
 
 
 class Verdict(NamedTuple):

@@ -14,6 +14,7 @@ from sprl._data.columns.cells import Cells, Coded, is_missing, stack_vectors
 
 # A CSV file holds a list as "[0.1, 0.2]", and a NumPy array as "[0.1 0.2]".
 _VECTOR = re.compile(r"\[\s*-?\d[\d\s,.eE+-]*\]")
+MOST_TREE_LENGTH = 16  # A longer vector is an embedding, whose single entries tell trees little.
 
 
 def resembles_vectors(cells: Coded) -> bool:
@@ -60,4 +61,5 @@ class Vectors:
                 f"length {vectors.shape[1]}."
             )
         scaled = np.where(np.isfinite(vectors), (vectors - self.centre) / self.scale, 0)
-        return Block([scaled, missing] if self.has_missing else [scaled], [vectors])
+        for_trees = [vectors] if width <= MOST_TREE_LENGTH else []
+        return Block([scaled, missing] if self.has_missing else [scaled], for_trees)

@@ -2,67 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from threading import Event
+from typing import Any
 
 import numpy as np
 
 from sprl._base.progress import Tick
-from sprl._base.types import Flags, Floats, Positions
-from sprl._learners.trees.library import ONE_THREAD, lightgbm, side_by_side
+from sprl._base.types import Floats
+from sprl._learners.trees.bins import Fold
+from sprl._learners.trees.library import lightgbm, on_new_thread, side_by_side
 from sprl._learners.trees.objective import Objective
 from sprl._learners.trees.predictor import TreePredictor
 
-STRIDE = 4  # The folds grow this many trees a score between looks at the held-out loss.
-PATIENCE = 2
+STRIDE = 4  # The folds take this many iterations between looks at the held-out loss.
 MOST_STRIDES = 50
-Z = 0.0
+PATIENCE = 2  # A run ends after this many strides without progress.
+# Progress is a fall of this share of the loss. Wrong labels add a loss that nothing can remove, so
+# the second share, of the fall so far, is also enough.
+PROGRESS_OF_LOSS, PROGRESS_OF_FALL = 0.002, 0.02
 
-SETTINGS = ONE_THREAD | {
+SETTINGS = {
     "objective": "none",
     "metric": "none",
     "verbosity": -1,
     "deterministic": True,
     "force_col_wise": True,  # Otherwise LightGBM times both ways, and fits do not repeat.
     "feature_pre_filter": False,
-    "learning_rate": 0.2,
-    "lambda_l2": 5.0,
+    "learning_rate": 0.2,  # Twice the default, since averaging the folds smooths the steps.
+    "lambda_l2": 5.0,  # Rows that are already sure have no curvature, and would cause long steps.
     "max_bin": 127,
 }
-
-
-class Fold(NamedTuple):
-    """The rows that a booster learns from and those that it scores, with their binned cells."""
-
-    training: Positions
-    held_out: Positions
-    training_bins: Any
-    held_out_bins: Any
-
-
-def bin_folds(
-    matrix: Any,
-    categorical: tuple[int, ...],
-    used: Flags,
-    folds: Positions,
-    settings: dict[str, Any],
-) -> list[Fold]:
-    """X is binned once, by the rows in use. A fold that leaves none to learn from is dropped."""
-
-    def binned(cells: Any, reference: Any = None) -> Any:
-        known = {"categorical_feature": list(categorical), "params": settings}
-        return lightgbm().Dataset(cells, np.zeros(cells.shape[0]), reference, **known).construct()
-
-    bins = binned(matrix) if used.all() else binned(matrix, binned(matrix[used]))
-    splits = [
-        (np.flatnonzero(used & (folds != fold)), np.flatnonzero(folds == fold))
-        for fold in np.unique(folds)
-    ]
-    return [
-        Fold(*split, *(bins.subset(rows.tolist()).construct() for rows in split))
-        for split in splits
-        if len(split[0])
-    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +43,11 @@ class Trees:
 
     boosters: list[Any]
     n_iterations: int
-    by_fold: list[Floats]  # Each booster's scores of all rows.
-    held_out: Floats
     n_threads: int | None
 
     def predictor(self) -> TreePredictor:
-        models = tuple(booster.model_to_string(self.n_iterations) for booster in self.boosters)
-        return TreePredictor(models, self.n_threads)
+        models = (booster.model_to_string(self.n_iterations) for booster in self.boosters)
+        return TreePredictor(on_new_thread(lambda: tuple(models)), self.n_threads)
 
 
 class _Grower:
@@ -86,64 +56,62 @@ class _Grower:
     def __init__(
         self, fold: Fold, objective: Objective, start: Floats, settings: dict[str, Any]
     ) -> None:
-        self.fold, self.shape = fold, start.shape
         self.training_loss = objective.on(fold.training, start)
         self.held_out_loss = objective.on(fold.held_out, start)
         self.booster = lightgbm().Booster(settings, fold.training_bins)
         self.booster.add_valid(fold.held_out_bins, "held out")
+        self.added = np.zeros_like(self.held_out_loss.start)  # To the held-out rows' scores.
 
-    def _derivatives(self, scores: Floats, _: Any) -> tuple[Floats, Floats]:
-        slopes, curvatures = self.training_loss.derivatives(scores.reshape(len(scores), -1))
-        return (slopes, curvatures) if scores.ndim == 2 else (slopes[:, 0], curvatures[:, 0])
+    def _derivatives(self, added: Floats, _: Any) -> tuple[Floats, Floats]:
+        slopes, curvatures = self.training_loss.derivatives(added.reshape(len(added), -1))
+        return (slopes, curvatures) if added.ndim == 2 else (slopes[:, 0], curvatures[:, 0])
 
-    def grow(self) -> tuple[Floats, Floats]:
-        """After one more stride: the scores of all rows, and the held-out rows' losses."""
+    def _record(self, added: Floats, _: Any) -> list[Any]:
+        """A metric is LightGBM's public way to the scores that it keeps."""
+        self.added = added.reshape(len(added), -1).copy()
+        return []
+
+    def loss(self) -> float:
+        return float(self.held_out_loss.values(self.added).sum())
+
+    def grow(self, cancelled: Event) -> float:
+        """The held-out loss after one more stride."""
         for _ in range(STRIDE):
-            self.booster.update(fobj=self._derivatives)
-        fold, scores = self.fold, np.zeros(self.shape)
-
-        # A metric is LightGBM's public way to the scores that it keeps.
-        def record(found: Floats, bins: Any) -> list[Any]:
-            rows = fold.training if bins is fold.training_bins else fold.held_out
-            scores[rows] = found.reshape(len(rows), -1)
-            return []
-
-        self.booster.eval_train(record)
-        self.booster.eval_valid(record)
-        return scores, self.held_out_loss.values(scores[fold.held_out])
+            if not cancelled.is_set():
+                self.booster.update(fobj=self._derivatives)
+        self.booster.eval_valid(self._record)
+        return self.loss()
 
 
 def boost(
-    folds: list[Fold],
-    objective: Objective,
-    starts: list[Floats],
-    settings: dict[str, Any],
-    tick: Tick,
-    may_decline: bool,
-) -> Trees | None:
-    """Add trees to each fold's `starts` while the held-out loss falls.
+    folds: list[Fold], objective: Objective, start: Floats, settings: dict[str, Any], tick: Tick
+) -> tuple[Trees, Floats]:
+    """Add trees to the scores `start` while the held-out loss falls.
 
-    With `may_decline`, the result is None if no number of trees lowers it.
+    Returns the trees, and what they add to each row when it is held out.
     """
-    n_threads = objective.options.n_threads
-    growers = [
-        _Grower(fold, objective, start, settings) for fold, start in zip(folds, starts, strict=True)
-    ]
-    least = np.concatenate([grower.held_out_loss.values(0.0) for grower in growers])
-    best, by_fold = 0, []
-    with side_by_side(min(n_threads or 1, len(folds))) as each:
-        for stride in range(1, MOST_STRIDES + 1):
-            scores, losses = zip(*each(_Grower.grow, growers), strict=True)
-            tick()
-            gains = least - np.concatenate(losses)
-            if gains.sum() > Z * np.sqrt(gains @ gains) or not (best or may_decline):
-                best, by_fold, least = stride, list(scores), least - gains
-            elif stride - best >= PATIENCE:
-                break
-    if not best:
-        return None
-    held_out = np.zeros_like(starts[0])
-    for fold, own in zip(folds, by_fold, strict=True):
-        held_out[fold.held_out] = own[fold.held_out]
+    n_threads, cancelled = objective.options.n_threads or 1, Event()
+    settings = settings | {"num_threads": max(settings["num_threads"] // len(folds), 1)}
+    new_grower = partial(_Grower, objective=objective, start=start, settings=settings)
+    added, least, best = np.zeros_like(start), math.inf, 0
+    with side_by_side(min(n_threads, len(folds))) as each:
+        try:
+            growers = list(each(new_grower, folds))
+            first = sum(grower.loss() for grower in growers)
+            to_beat, last_progress = first, 0
+            for stride in range(1, MOST_STRIDES + 1):
+                loss = sum(each(partial(_Grower.grow, cancelled=cancelled), growers))
+                tick()
+                if loss < least:
+                    least, best = loss, stride
+                    for fold, grower in zip(folds, growers, strict=True):
+                        added[fold.held_out] = grower.added
+                if loss < to_beat:
+                    to_beat = loss - min(PROGRESS_OF_LOSS * loss, PROGRESS_OF_FALL * (first - loss))
+                    last_progress = stride
+                elif stride - last_progress >= PATIENCE:
+                    break
+        finally:
+            cancelled.set()  # After Ctrl-C, no fold finishes its stride.
     boosters = [grower.booster.free_dataset() for grower in growers]
-    return Trees(boosters, best * STRIDE, by_fold, held_out, n_threads)
+    return Trees(boosters, best * STRIDE, n_threads), added

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,36 +13,50 @@ from sprl._data.copies import find_copies, joined
 from sprl._data.folds import assign_folds
 from sprl._data.labels import count_scores
 from sprl._data.options import Options
-from sprl._learners.interface import Fit, Member
+from sprl._learners.interface import Fit, Member, summed
 from sprl._learners.linear.learner import LinearLearner
-from sprl._learners.trees.boosting import SETTINGS, bin_folds, boost
+from sprl._learners.trees.bins import bin_folds
+from sprl._learners.trees.boosting import SETTINGS, boost
+from sprl._learners.trees.library import on_new_thread
 from sprl._learners.trees.objective import Objective
 from sprl._noise.interface import Evidence
 
-FOLDS = 3
-CAT = True
-KEEP = 1.0
+# A booster of a small table needs most of its rows. Half of a large one is enough, at a third of
+# the cost, and there LightGBM's own threads repay their overhead.
+LARGE_ROWS = 20_000
+FOLDS_IF_SMALL, FOLDS_IF_LARGE = 4, 2
+# A row that the linear model is sure of has no slope for trees to follow, so they start from this
+# share of its logits. Numbers start from all of its prediction.
+LOGIT_SHARE = 0.6
+SHARES = (0.25, 0.5, 1.0)  # Of the boosted model, in its blend with the linear one.
+LEAST_CHANGE = 0.05  # Evidence that moves the slopes by less of their squared size is not new.
+MOST_RUNS = 4
 
 
 class TreeLearner:
-    """Each fit adds trees to the one before it, and the first to a linear fit.
+    """Boosts trees on top of one linear fit, `base`, so that they learn only what it missed.
 
-    So the trees learn only what the linear model missed, and a later round only what has changed.
+    Trees cannot unlearn a wrong label, so each run starts again from `base`. Evidence that is much
+    like that of an earlier run gets that run's fit, which ends the method's rounds.
     """
 
-    def __init__(self, linear: LinearLearner, matrix: Any, categorical: tuple[int, ...]) -> None:
-        self.linear, self.columns = linear, linear.columns
+    def __init__(
+        self, linear: LinearLearner, base: Fit, matrix: Any, categorical: tuple[int, ...]
+    ) -> None:
+        self.linear, self.columns, self.base = linear, linear.columns, replace(base, settled=True)
         self.targets, self.options = targets, options = linear.targets, linear.options
-        seed = options.seed or 0
+        seed, is_large = options.seed or 0, targets.used.sum() >= LARGE_ROWS
         self.settings = SETTINGS | {
             "num_class": count_scores(targets.classes),
+            "num_threads": options.n_threads if is_large else 1,
             "seed": seed % 2**31,
         }
         groups = joined(targets.groups, find_copies(linear.engine.design))
-        folds = assign_folds(targets, groups, FOLDS, seed)
-        self.folds = bin_folds(
-            matrix, categorical if CAT else (), targets.used, folds, self.settings
+        folds = assign_folds(targets, groups, FOLDS_IF_LARGE if is_large else FOLDS_IF_SMALL, seed)
+        self.folds = on_new_thread(
+            lambda: bin_folds(matrix, categorical, targets.used, folds, self.settings)
         )
+        self.runs: list[tuple[Objective, Fit]] = []
 
     def options_of(self, fit: Fit) -> Options:
         return self.linear.options_of(fit)
@@ -50,27 +65,45 @@ class TreeLearner:
         return self.linear.expanded(weights)
 
     def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
-        start = replace(previous or self.linear.fit(evidence), settled=True)
         if not self.folds or not evidence.weights.any():
-            return start
-        if not start.members and KEEP != 1:
-            start = start.mapped(
-                KEEP * np.eye(start.scores.shape[1]), (1 - KEEP) * start.scores.mean(axis=0)
-            )
-        objective = Objective.of(self.options, self.targets.n_classes, evidence, start.scores)
-        starts = [_as_seen_by(fold, start) for fold in range(len(self.folds))]
-        may_decline = bool(start.members) or self.options.learner == "auto"
-        trees = boost(self.folds, objective, starts, self.settings, self.linear.tick, may_decline)
-        if trees is None:
-            return start
-        member = Member(trees, objective.unit * np.eye(start.scores.shape[1]))
-        held_out = replace(start.held_out, scores=start.scores + objective.unit * trees.held_out)
-        return replace(start, held_out=held_out, members=(*start.members, member))
+            return self.base
+        if evidence.likelihoods is not None:
+            # Rows are admitted for agreeing with the last fit. Trees would chase that agreement for
+            # many rounds, and gain little over the corrected loss of every noisy row.
+            evidence = replace(evidence, trusted=evidence.trusted & self.targets.clean)
+        objective = Objective.of(self.linear.engine, evidence, self.base.scores)
+        if self.runs:
+            changes = [_change(old, objective, fit) for old, fit in self.runs]
+            is_spent = self.options.is_calibrated and len(self.runs) >= MOST_RUNS
+            if min(changes) < LEAST_CHANGE or is_spent:
+                return self.runs[np.argmin(changes)][1]
+        fit = self._blended(objective, self._boosted(objective))
+        self.runs.append((objective, fit))
+        return fit
+
+    def _boosted(self, objective: Objective) -> Fit:
+        start, identity = self.base, np.eye(self.base.scores.shape[1])
+        if self.targets.classes is not None:
+            centre = np.average(start.scores, axis=0, weights=objective.evidence.weights)
+            start = start.mapped(LOGIT_SHARE * identity, (1 - LOGIT_SHARE) * centre)
+        trees, added = boost(self.folds, objective, start.scores, self.settings, self.linear.tick)
+        held_out = replace(start.held_out, scores=start.scores + objective.unit * added)
+        member = Member(trees, objective.unit * identity)
+        return replace(start, held_out=held_out, members=(member,))
+
+    def _blended(self, objective: Objective, boosted: Fit) -> Fit:
+        """The blend with the least held-out loss. "auto" keeps trees only if they clearly help."""
+        base, loss = self.base, objective.on_all(self.base.scores)
+        step = (boosted.scores - base.scores) / objective.unit
+        share = min(SHARES, key=lambda share: loss.values(share * step).sum())
+        gains = loss.values(0.0) - loss.values(share * step)
+        if self.options.learner == "auto" and gains.sum() <= math.sqrt(gains @ gains):
+            return base
+        identity = np.eye(step.shape[1])
+        return summed([boosted.mapped(share * identity), base.mapped((1 - share) * identity)])
 
 
-def _as_seen_by(fold: int, fit: Fit) -> Floats:
-    """The fit's scores, with only that fold's trees. The other folds' have seen its rows."""
-    scores = fit.scores
-    for trees, mixing in fit.members:
-        scores = scores + (trees.by_fold[fold] - trees.held_out) @ mixing
-    return scores
+def _change(old: Objective, new: Objective, fit: Fit) -> float:
+    """How far the rows' slopes at `fit` move, as a share of their squared size."""
+    before, after = (each.unit * each.on_all(fit.scores).derivatives(0.0)[0] for each in (old, new))
+    return float(np.sum((after - before) ** 2)) / (float(np.sum(after**2)) + 1e-300)

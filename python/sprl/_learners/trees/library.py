@@ -1,8 +1,8 @@
 """LightGBM, and the threads that it runs on.
 
 GNU OpenMP hangs in a forked process if a thread that led a team before the fork asks for one again.
-So every LightGBM call is told to use one thread, and work is shared out over Python threads that
-last no longer than the call. LightGBM releases the GIL.
+So LightGBM only ever runs on new threads, which end with the call that made them. It releases the
+GIL, so they run side by side.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from sprl._base.extras import needs_extra
 
-ONE_THREAD = {"num_threads": 1}
+Result = TypeVar("Result")
 
 
 def lightgbm() -> Any:
@@ -27,10 +27,7 @@ def lightgbm() -> Any:
 
 @contextmanager
 def side_by_side(n_threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Yields a `map` over so many threads. On Ctrl-C it waits only for the calls under way."""
-    if n_threads == 1:
-        yield map
-        return
+    """Yields a `map` over so many new threads. On Ctrl-C it waits only for the calls under way."""
     pool = ThreadPoolExecutor(n_threads)
     try:
         yield pool.map
@@ -38,8 +35,6 @@ def side_by_side(n_threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown(cancel_futures=True)
 
 
-def load_boosters(models: tuple[str, ...]) -> list[Any]:
-    """Parsing takes no thread count, so it runs on a new thread, which has never led a team."""
-    booster = lightgbm().Booster
+def on_new_thread(call: Callable[[], Result]) -> Result:
     with ThreadPoolExecutor(1) as pool:
-        return list(pool.map(lambda model: booster(model_str=model), models))
+        return pool.submit(call).result()

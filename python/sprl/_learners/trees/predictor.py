@@ -12,7 +12,7 @@ from sprl._base.types import Floats
 from sprl._data.features import read_features
 from sprl._data.options import default_threads
 from sprl._data.views import Views
-from sprl._learners.trees.library import ONE_THREAD, load_boosters, side_by_side
+from sprl._learners.trees.library import lightgbm, on_new_thread, side_by_side
 
 BLOCK_ROWS = 4096  # A thread scores this many at a time, so that Ctrl-C is heard between blocks.
 
@@ -38,7 +38,8 @@ class TreePredictor:
 
     @cached_property
     def _boosters(self) -> list[Any]:
-        return load_boosters(self.models)
+        booster = lightgbm().Booster
+        return on_new_thread(lambda: [booster(model_str=model) for model in self.models])
 
     def scores(self, X: Any) -> Floats:
         matrix, boosters = tree_matrix(X), self._boosters
@@ -47,7 +48,7 @@ class TreePredictor:
         def score_block(start: int) -> None:
             block, out = matrix[start : start + BLOCK_ROWS], scores[start : start + BLOCK_ROWS]
             for booster in boosters:
-                out += booster.predict(block, raw_score=True, **ONE_THREAD).reshape(out.shape)
+                out += booster.predict(block, raw_score=True, num_threads=1).reshape(out.shape)
 
         starts, cores = range(0, len(scores), BLOCK_ROWS), default_threads()
         with side_by_side(max(min(self.n_threads or cores, cores, len(starts)), 1)) as each:
