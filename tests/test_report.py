@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -105,7 +106,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(model, tmp_path):
 
 def test_odd_cells(model, tmp_path):
     odd = TABLE[["day"]].assign(long="word " * 9999, vector=[[1, 2]] * 600, gap=np.nan)
-    odd["broken"] = np.array(["caf\udce9"] * 600, object)
+    odd["broken"] = pd.Series(["caf\udce9"] * 600, dtype=object)
     _, long, *rest = Page(model, tmp_path, table=odd).tables["suspects"][1][4:]
     assert len(long) < 500
     assert rest == ["[1, 2]", "", "caf?"]

@@ -77,10 +77,10 @@ def test_issues_carry_the_rows_own_columns(hold):
     assert model.issues(0, columns=True).shape == (0, 4 + TABLE.shape[1])
 
 
-def test_own_columns_survive_a_repeated_index_taken_names_and_a_later_sort():
+def test_own_columns_survive_a_repeated_index_taken_names_and_a_later_change():
     table = TABLE.rename(columns={"order": "row"}).set_axis(np.arange(600) // 2)
     model = fit(table)
-    table.sort_values("price", inplace=True)
+    del table["row"]
     issues = model.issues(9, columns="row")
     assert issues.columns.tolist() == ["row", "given", "suggested", "probability", "row_"]
     assert issues["row_"].tolist() == TABLE["order"][issues["row"]].tolist()
