@@ -107,3 +107,18 @@ def test_a_saved_model_holds_no_cells_and_takes_the_table_again(model, tmp_path)
 def test_bad_columns_and_tables(model, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.issues(**options)
+
+
+def test_a_network_takes_reviewed_rows():
+    torch = pytest.importorskip("torch")
+    data = make_classification(80, 600, 3)
+    torch.manual_seed(0)
+    network, picked = torch.nn.Linear(3, 2), np.argsort(data.X @ data.coef)[:150]
+    y = np.where(np.isin(np.arange(680), picked), data.y_true, data.y)
+    options = {"epochs": 6, "optimizer": lambda weights: torch.optim.Adam(weights, 0.05)}
+    model = sprl.torch.fit(network, data.X, y, data.clean_idx, reviewed_idx=picked, **options)
+    assert not model.issue_probability[picked].any()
+    _, _, low, high = model.estimate("share")[1]
+    assert low < np.mean(data.y_true > 0) < high
+    with pytest.raises(ValueError, match="no random sample"):
+        sprl.torch.fit(network, data.X, y, picked, **options).estimate("share")

@@ -38,6 +38,7 @@ def fit(
     clean_idx: Any = None,
     *,
     original_y: Any = None,
+    reviewed_idx: Any = None,
     method: str | Method = "sprl",
     epochs: int = 50,
     batch_size: int = 64,
@@ -61,6 +62,7 @@ def fit(
         y: The labels, NaN or None where missing. Left out, they are read from X.
         clean_idx: The clean rows' positions, or a boolean mask.
         original_y: The labels before verification, for all rows or for the clean ones.
+        reviewed_idx: Rows whose labels are right, but which were picked, as from `issues()`.
         method: A name, or an object from `sprl.torch.methods`.
         epochs: Passes over the rows. Copies of the module take a few more, to estimate the noise.
         batch_size: Rows a step. At least 2.
@@ -94,7 +96,7 @@ def fit(
         inputs, origin = Inputs(X, networks[0], collate_fn, num_workers), Origin.of(X, y)
         if collate_fn is not None and not isinstance(inputs.source, Items):
             raise ValueError("collate_fn would go unused: X must be a dataset or a list of items.")
-        targets = _read_targets(inputs, origin, y, clean_idx, original_y)
+        targets = _read_targets(inputs, origin, y, clean_idx, original_y, reviewed_idx)
         _check_output(networks[0], inputs, targets.n_classes)
         if method.n_networks == 2:
             networks.append(
@@ -134,11 +136,17 @@ def fit(
 
 
 def _read_targets(
-    inputs: Inputs, origin: Origin, y: Any, clean_idx: Any, original_y: Any
+    inputs: Inputs, origin: Origin, y: Any, clean_idx: Any, original_y: Any, reviewed_idx: Any
 ) -> Targets:
     y = inputs.source.labels() if y is None else on_host(y)
     targets = read_targets(
-        y, on_host(clean_idx), len(inputs), origin, "classification", original_y=on_host(original_y)
+        y,
+        on_host(clean_idx),
+        len(inputs),
+        origin,
+        "classification",
+        original_y=on_host(original_y),
+        reviewed_idx=on_host(reviewed_idx),
     )
     if (n_labelled := int((~targets.missing).sum())) < LEAST_ROWS:
         raise ValueError(f"A fit needs at least {LEAST_ROWS} labelled rows, not {n_labelled}.")

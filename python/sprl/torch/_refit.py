@@ -2,7 +2,7 @@
 
 Mistakes that depend on the input, such as a rule's, look right to any model of the noisy labels, so
 only a refit can undo them. Elsewhere a refit on so few rows does harm. Held-out clean rows tell
-which it is.
+which it is. Reviewed rows are no random sample, so they take no part in this.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ PRIOR_COUNT = 0.5  # in each cell of the confusion matrix
 def choose_held_out(run: Run) -> Flags:
     """Clean rows to keep back until the refit, or none if there can be no refit."""
     targets, held_out = run.targets, np.zeros_like(run.labelled)
-    clean = np.flatnonzero(targets.clean)
+    clean = np.flatnonzero(targets.sampled)
     count = min(len(clean), MOST_HELD_OUT, int(MOST_HELD_OUT_SHARE * run.labelled.sum()))
     if count >= LEAST_HELD_OUT and run.noisy.any():
         held_out[run.rng.choice(clean, count, replace=False)] = True
@@ -43,7 +43,7 @@ def refit_rows(run: Run, evidence: Evidence) -> Positions:
     least doubted noisy rows.
     """
     targets, shares, doubt = run.targets, evidence.class_shares, evidence.doubt
-    rows = [clean := np.flatnonzero(targets.clean)]
+    rows = [clean := np.flatnonzero(targets.sampled)]
     for label in np.setdiff1d(np.arange(targets.n_classes), targets.y[clean]):
         given = np.flatnonzero(run.noisy & (targets.y == label))
         rows.append(given[np.argsort(doubt[given])[: math.ceil(shares[label] * len(clean))]])
@@ -52,7 +52,7 @@ def refit_rows(run: Run, evidence: Evidence) -> Positions:
 
 def refitted(run: Run, network: nn.Module, rows: Positions) -> nn.Module:
     """A copy of `network` after passes over `rows` that cost about one epoch at most."""
-    passes = min(MOST_PASSES, run.labelled.sum() // run.targets.clean.sum())
+    passes = min(MOST_PASSES, run.labelled.sum() // run.targets.sampled.sum())
     side = run.on_copy_of(network)
     side.epoch(rows, side.cross_entropy, passes=int(passes))
     side.networks[0].zero_grad()

@@ -8,7 +8,7 @@ score the other half: an epoch of both costs one epoch over the data.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from torch import Tensor, nn
 
 from sprl._base.types import Floats, Positions
 from sprl._data.folds import deal
+from sprl._data.targets import Targets
+from sprl._noise import sampling
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, HeldOut
 from sprl._noise.statistics import softmax
@@ -56,7 +58,22 @@ class Evidence:
 def survey(run: Run) -> Evidence:
     scores = as_scores(_held_out(run))
     noise = ClassNoise.estimate(scores, run.targets)
-    return Evidence(scores, noise, Audit.of(run.targets, noise, HeldOut(scores)))
+    audit = Audit.of(run.targets, noise, HeldOut(scores))
+    if audit.checked is not None and _was_picked(run.targets, scores):
+        audit = replace(audit, checked=replace(audit.checked, picked=True))
+    return Evidence(scores, noise, audit)
+
+
+def _was_picked(targets: Targets, scores: Floats) -> bool:
+    """Whether the verified rows are plainly no random sample. The scores stand for the features."""
+    verified, noisy = sampling.compared_rows(targets, scores)
+    if len(verified) < 3 or len(noisy) < 3:
+        return False
+    informative = sampling.informative_scores(targets, scores)
+    both = informative[verified], informative[noisy]
+    return sampling.picked_by_label(targets, verified, noisy) or sampling.differ_in_features(
+        *both, both
+    )
 
 
 def _held_out(run: Run) -> Tensor:

@@ -51,7 +51,7 @@ class Reweight(Method):
     name = "reweight"
 
     def fit(self, run: Run) -> Outcome:
-        self.clean_rows = np.flatnonzero(run.targets.clean)
+        self.clean_rows = np.flatnonzero(run.targets.sampled)
         if len(self.clean_rows) < 2:
             raise ValueError('method="reweight" needs at least 2 clean rows.')
         return super().fit(run)
