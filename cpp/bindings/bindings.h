@@ -54,5 +54,6 @@ void register_losses(py::module_& module);
 void register_solvers(py::module_& module);
 void register_pacing(py::module_& module);
 void register_noise(py::module_& module);
+void register_answers(py::module_& module);
 
 }  // namespace sprl::bindings

@@ -7,4 +7,5 @@ PYBIND11_MODULE(SPRL_MODULE, module) {
   sprl::bindings::register_solvers(module);
   sprl::bindings::register_pacing(module);
   sprl::bindings::register_noise(module);
+  sprl::bindings::register_answers(module);
 }

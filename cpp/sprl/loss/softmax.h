@@ -17,9 +17,10 @@ class ProbabilityLoss {
                         Values pull) const = 0;
 };
 
-// How the labels of some rows are read. Both tables are classes x classes, or empty.
+// How the labels of some rows are read. Both tables have a line for each class, or are empty.
 struct LabelModel {
-  // Forward correction: q = sum_k p_k transition(k, label).
+  // Forward correction: q = sum_k p_k transition(k, label). Without `mixing`, a label may be any
+  // kind of evidence, and this has a column for each.
   Table transition;
   // Backward correction and label smoothing: the loss is sum_j mixing(label, j) f(q_j).
   Table mixing;
