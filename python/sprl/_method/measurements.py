@@ -1,0 +1,47 @@
+"""The method's steps for numbers that pairs or several sources describe."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from sprl._data.targets import Targets
+from sprl._learners.interface import Fit, Learner
+from sprl._method.alternation import Candidates, Stack, Stage, Steps
+from sprl._method.numbers import NumberSteps
+from sprl._noise.confusions import overlap
+from sprl._noise.interface import Noise
+from sprl._noise.measurement_fit import MeasurementFit, Pairs
+
+import os
+ALL = os.environ.get("N_ALL")
+
+class MeasurementSteps(NumberSteps):
+    def __init__(self, learner: Learner, targets: Targets, pairs: Pairs) -> None:
+        super().__init__(learner, targets)
+        self.pairs = pairs
+
+    def with_targets(self, targets: Targets) -> MeasurementSteps:
+        return self if targets is self.targets else MeasurementSteps(self.learner, targets, self.pairs)
+
+    @cached_property
+    def measurement_fit(self) -> MeasurementFit:
+        return MeasurementFit(self.targets, self.pairs)
+
+    def stage(self, fit: Fit, before: Stage | None = None) -> Stage:
+        return Stage(fit, *self.measurement_fit.estimate(fit.held_out))
+
+    def final_noise(self, fit: Fit, paced: Stage) -> Noise:  # type: ignore[override]
+        return self.measurement_fit.estimate(fit.held_out, final=True)[0]
+
+
+def number_steps(learner: Learner) -> Steps:
+    """Unless pairs or sources show more, a label is taken to be exact or junk."""
+    targets, provenance = learner.targets, learner.targets.provenance
+    several = overlap(provenance.answers)
+    if not learner.options.is_calibrated or (targets.original is None and not several):
+        return NumberSteps(learner, targets)
+    pairs = Pairs(targets, learner.options.n_threads or 1)
+    described = len(pairs.distortions.lines) > 0 or provenance.segment is not None or (ALL and pairs.was_wrong.sum()>=3)
+    if several or (pairs.enough and described):
+        return MeasurementSteps(learner, targets, pairs)
+    return NumberSteps(learner, targets)

@@ -1,0 +1,114 @@
+"""The method's steps for classes whose answers differ by source, segment or confidence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sprl._base.types import Floats
+from sprl._data.problem import Priors
+from sprl._learners.interface import Fit, Learner
+from sprl._method.alternation import Stage, Steps
+from sprl._method.classes import LEAST_GAIN, ClassSteps
+from sprl._noise.calibration import Adjustment, log_softmax
+from sprl._noise.classes import ClassNoise
+from sprl._noise.confusions import ConfusionFit, Confusions, overlap
+from sprl._noise.interface import Evidence
+from sprl._noise.sources import SourceNoise
+from sprl._noise.statistics import spread_out
+from sprl.losses import SoftmaxLoss
+
+MOST_CELLS = 40_000  # Of the rows times the classes that calibrate the scores.
+LEAST_ROWS = 4000
+GAIN_DEVIATION, BIAS_DEVIATION = 3.0, 1.0
+LEAST_SCORE_GAIN = 0.02  # Scores with no signal must not be turned round.
+
+
+@dataclass(frozen=True)
+class SourceSteps(ClassSteps):
+    """Where one answer a row gives no sign of mistakes, the stages are those of `ClassSteps`."""
+
+    @cached_property
+    def confusion_fit(self) -> ConfusionFit:
+        return ConfusionFit(self.targets, self.learner.options.n_threads or 1)
+
+    def start(self, plain: Fit) -> Stage:
+        fit, provenance = self.confusion_fit, self.targets.provenance
+        if overlap(provenance.answers) and not fit.by_rules:
+            return self._stage(plain, fit.refined(fit.first(), None))
+        # The plain fit has copied the mistakes of a segment or of a rule, so it cannot show them.
+        if fit.by_rules or provenance.segment is not None:
+            return self._stage(plain, fit.first())
+        stage = super().start(plain)
+        assert isinstance(stage.noise, ClassNoise)
+        if stage.noise.belief < 0.5:
+            return stage
+        return self._stage(stage.fit, self._heard(stage.fit, fit.first(stage.noise.transition)))
+
+    def _heard(self, fit: Fit, confusions: Confusions) -> Confusions:
+        """The confusions, refitted with what the calibrated scores say of each row."""
+        if self.confusion_fit.by_rules:
+            return confusions
+        return self.confusion_fit.refined(confusions, log_softmax(fit.scores))
+
+    def _stage(self, fit: Fit, confusions: Confusions) -> Stage:
+        """The scores get the gain and the bias under which the answers are likeliest."""
+        targets, c = self.targets, self.targets.n_classes
+        noise = SourceNoise(confusions, self.learner.options.n_threads or 1)
+        most = max(MOST_CELLS // c, LEAST_ROWS)
+        rows = spread_out(np.flatnonzero(targets.used), most, fit.scores[:, 0])
+        logits, weights = log_softmax(fit.scores[rows]), targets.weights[rows]
+        centre = logits.mean(axis=0) * self.learner.columns.intercept
+        bias_deviation = BIAS_DEVIATION if self.learner.columns.intercept else 1e-9
+        found, _ = Adjustment(
+            logits,
+            (logits - centre)[:, :, None],
+            noise.log_likelihoods(targets.take(rows)),
+            weights / weights.mean(),
+            np.append(GAIN_DEVIATION, np.full(c, bias_deviation)),
+        ).maximise()
+        gain = max(1 + found[0], LEAST_SCORE_GAIN)
+        bias: Floats = found[1:] + (1 - gain) * centre
+        fit = fit.mapped(gain * np.eye(fit.scores.shape[1]), np.diff(bias) if c == 2 else bias)
+        fit = replace(fit, settled=fit.settled or gain <= LEAST_GAIN)
+        weights = targets.weights[targets.used]
+        surprises = noise.surprises(fit.scores, targets)[targets.used]
+        return Stage(fit, noise, surprises * weights / weights.mean())
+
+    def stage(self, fit: Fit, before: Stage) -> Stage:
+        if not isinstance(before.noise, SourceNoise):
+            return super().stage(fit, before)
+        fit = self._stage(fit, before.noise.confusions).fit
+        stage = self._stage(fit, self._heard(fit, before.noise.confusions))
+        return stage._replace(fit=replace(stage.fit, settled=fit.settled))
+
+    def evidence(self, stage: Stage, threshold: float) -> Evidence:
+        # Every row counts through its likelihoods, so none needs to be trusted outright.
+        return super().evidence(stage, threshold * (not isinstance(stage.noise, SourceNoise)))
+
+    def candidates(
+        self, plain: Fit, start: Stage, pace: Callable[[Stage], Stage]
+    ) -> tuple[Fit, Stage]:
+        if not isinstance(start.noise, SourceNoise):
+            return super().candidates(plain, start, pace)
+        return plain, pace(start)
+
+    def final_noise(self, fit: Fit, paced: Stage) -> Any:
+        if not isinstance(paced.noise, SourceNoise):
+            return super().final_noise(fit, paced)
+        return replace(paced.noise, confusions=self._heard(fit, paced.noise.confusions))
+
+
+def class_steps(learner: Learner, priors: Priors) -> Steps:
+    """Options that need one transition matrix judge the majority as if it were one source."""
+    options, provenance = learner.options, learner.targets.provenance
+    known = (provenance.answers, provenance.segment, provenance.confidence)
+    smoothed = isinstance(options.loss, SoftmaxLoss) and options.loss.smoothing
+    forward = options.is_calibrated and options.correction in ("auto", "forward") and not smoothed
+    if forward and priors.transition is None and any(each is not None for each in known):
+        return SourceSteps(learner, learner.targets)
+    return ClassSteps(learner, learner.targets, priors.transition)

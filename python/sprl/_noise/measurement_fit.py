@@ -1,0 +1,241 @@
+"""Fits the noise model for numbers that pairs or several sources describe."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sprl._base.types import Flags, Floats
+from sprl._data.targets import Targets
+from sprl._noise.confidence import quantiles_of
+from sprl._noise.confusions import given_labels, overlap
+from sprl._noise.distortions import EXACT, Distortions, deviation, normal
+from sprl._noise.interface import HeldOut
+from sprl._noise.measurements import STUCK, MeasurementNoise, Reading, Rows
+from sprl._noise.pooling import Pooling
+from sprl._noise.statistics import median, spread_out, typical_size
+from sprl._noise.truths import Truths
+
+LEAST_PAIRS = 10
+USUAL_ERRORS = 3.0  # Where most labels are a little off, a wrong one is off by this many times more.
+MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
+NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
+WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
+# Imagined labels: exact, on each line, stuck, another row's, junk, and wild.
+PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.1, 0.05, 0.05, 0.02)
+PART_ROWS = 1.0  # A part's shares are shrunk to the whole table's by this many labels.
+PULL_DEVIATION = 0.3  # The prior deviation of a label's slope on the prediction.
+EFFECTS = np.linspace(-1, 3, 41)  # Those of confidence that are tried.
+EFFECT_DEVIATIONS = (1.0, 0.3)
+ITERATIONS = 12
+
+
+class Pairs:
+    """What the labels and the checked rows show, whatever the predictions."""
+
+    def __init__(self, targets: Targets, n_threads: int = 1) -> None:
+        self.given, known = given_labels(targets)
+        self.known = known & targets.used
+        self.rows = np.flatnonzero(self.known & targets.clean)
+        self.reading = reading = _reading(targets, self.given, self.known, n_threads)
+        self.rows = self.rows[np.abs(reading.standard(targets.y[self.rows])) <= reading.reach]
+        paired, nothing = targets.take(self.rows), HeldOut(np.zeros((len(self.rows), 1)))
+        rows, true = reading.rows(self.given[self.rows], nothing, paired), reading.standard(paired.y)
+        self.errors = rows.given - true
+        self.enough = len(self.rows) >= LEAST_PAIRS
+
+        if self.enough:
+            labels = self.given[self.known]
+            distinct = np.unique(labels[:: len(labels) // 4000 + 1])
+            step = np.diff(distinct).min() if len(distinct) > 1 and not reading.pooling else 0.0
+            zero = -reading.centre / reading.spread
+            self.distortions = Distortions.of(rows.measured, true, zero, step / reading.spread)
+            random = paired.sampled if paired.sampled.sum() >= LEAST_PAIRS else paired.clean
+            usual = self.distortions.usual_error(self.errors[random])
+        else:  # The sources' disagreement is all there is to go by.
+            error = math.sqrt(reading.pooled_variance) / reading.spread
+            lines = np.array([[0, 1, error]] if error > EXACT else []).reshape(-1, 3)
+            self.distortions = Distortions(lines, math.nan, (0.0, 3.0), EXACT / 10)
+            usual = error * len(lines)
+        self.tolerance = USUAL_ERRORS * usual * reading.spread
+
+    @property
+    def was_wrong(self) -> Flags:
+        return np.abs(self.errors) > max(self.tolerance / self.reading.spread, EXACT)
+
+
+def _reading(targets: Targets, given: Floats, known: Flags, n_threads: int) -> Reading:
+    from sprl._noise.numbers import LabelScale
+
+    scale, provenance = LabelScale.of(targets), targets.provenance
+    true = targets.y[targets.clean & targets.used]
+    # The given labels may be in any units, so only the other true labels make one absurd.
+    sizes = np.abs(scale.standard(true))
+    reach = end_of_tail(sizes, 10) if len(true) >= LEAST_PAIRS else 1e39
+    spread = 1.4826 * scale.spread
+    reading = Reading(scale.centre, spread, min(reach / 1.4826, 1e39))
+    reading = replace(reading, confidence_quantiles=quantiles_of(provenance.confidence))
+    answers = provenance.answers
+    if answers is not None and overlap(answers):
+        pooling = Pooling.estimate(answers, np.where(targets.clean, targets.y, np.nan), n_threads)
+        typical = median(pooling.measurements(answers, n_threads)[1][known])
+        reading = replace(reading, pooling=pooling, pooled_variance=typical)
+    elif answers is not None and provenance.segment is None:
+        return replace(reading, by_source=True, n_parts=answers.n_sources)
+    if provenance.segment is not None:
+        return replace(reading, n_parts=int(provenance.segment.max()) + 1)
+    return reading
+
+
+class MeasurementFit:
+    """Estimates the noise of one set of labels, under predictions that change by the round."""
+
+    def __init__(self, targets: Targets, pairs: Pairs) -> None:
+        self.pairs, reading = pairs, pairs.reading
+        plausible = np.abs(reading.standard(targets.y)) <= reading.reach
+        sampled = targets.sampled & plausible
+        # A reviewed row was picked for its label, so it counts beside the unverified rows.
+        others = np.flatnonzero(pairs.known & ~targets.sampled)
+        self.rows = np.append(
+            spread_out(np.flatnonzero(sampled), MOST_CLEAN_ROWS, targets.y),
+            spread_out(others, MOST_NOISY_ROWS, targets.y),
+        )
+        self.targets = own = targets.take(self.rows)
+        self.true, self.labelled = reading.standard(own.y), pairs.known[self.rows]
+        self.checked = own.clean & plausible[self.rows]
+        self.weights = own.weights / own.weights.mean()
+        worth = NOISY_WORTH * max(np.count_nonzero(own.sampled), LEAST_PAIRS)
+        discount = min(1, worth / max(np.count_nonzero(~own.sampled), 1))
+        self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
+
+        found = pairs.distortions
+        lines, prior = [[0, 1, 0, 0]], [PRIOR_EXACT if pairs.enough or not len(found.lines) else 0]
+        for (offset, slope, scale), noisy in zip(found.lines, found.is_noisy, strict=True):
+            twins = [(1.0, 1 - WIDE_SHARE), (WIDE_ERROR, WIDE_SHARE)] if noisy else [(1.0, 1.0)]
+            lines += [[offset, slope, 0, scale * factor] for factor, _ in twins]
+            prior += [PRIOR_LINE * share * (1 + 9 * noisy) for _, share in twins]
+        self.lines = np.array(lines, np.float64)
+        self.prior = np.append(prior, PRIOR_OTHERS)
+        self.prior[STUCK] *= not math.isnan(found.stuck)
+        if not pairs.enough:  # Nothing could tell junk from a label that is hard to predict.
+            self.prior[:STUCK] *= 1e3
+            self.share_weights *= 0
+
+    def estimate(self, held_out: HeldOut, final: bool = False) -> tuple[MeasurementNoise, Floats]:
+        """The noise, and -log P(label | x) for a fixed sample of the rows.
+
+        A `final` model is only to judge labels, and lets their errors depend on the prediction.
+        """
+        pairs, reading = self.pairs, self.pairs.reading
+        rows = reading.rows(pairs.given[self.rows], held_out.take(self.rows), self.targets)
+        known = self.checked if pairs.enough else np.ones(len(self.rows), bool)
+        values = np.where(self.checked, self.true, rows.measured)
+        truths = Truths.first(values[known], rows.predictions[known], rows.variances[known])
+        shares = np.tile(self.prior / self.prior.sum(), (reading.n_parts, 1))
+        fixed = reading, pairs.distortions, self.lines
+        noise = MeasurementNoise(*fixed, shares, truths, _marginal(truths, rows), 1, pairs.tolerance)
+
+        paired = self.checked & self.labelled
+        memberships = np.zeros((len(self.prior), len(self.rows)))
+        for iteration in range(ITERATIONS):
+            memberships[:, paired] = self._of_pairs(noise, rows.take(paired), self.true[paired])
+            if iteration:
+                unchecked = noise.posterior(rows.take(~self.checked)).memberships
+                memberships[:, ~self.checked] = unchecked
+            noise = replace(noise, shares=self._shares(memberships, rows))
+            noise = replace(noise, truths=self._truths(noise, memberships, rows))
+            if iteration % 4 == 0:
+                noise = replace(noise, marginal=_marginal(noise.truths, rows))
+                noise = replace(noise, stuck_width=self._stuck_width(noise, rows))
+        if reading.confidence_quantiles is not None and pairs.enough:
+            noise = self._with_confidence(noise, rows, memberships, paired)
+        if final and pairs.enough:
+            noise = _with_pulls(noise, rows.take(paired), self.true[paired], memberships[:, paired])
+        return noise, -np.log(noise.posterior(rows.take(self.labelled)).densities)
+
+    def _of_pairs(self, noise: MeasurementNoise, rows: Rows, true: Floats) -> Floats:
+        """Each component's chance of having made the old label of a checked row."""
+        gaps = rows.measured - noise.lines[:, [0]] - noise.lines[:, [1]] * true
+        on_lines = normal(gaps, noise.error_variances(rows) + 1e-99)
+        joint = noise.priors(rows) * np.vstack([on_lines, noise.uninformative(rows.measured)])
+        joint[0] = 0
+        exact = np.abs(gaps[0]) <= EXACT
+        return np.where(exact, np.eye(len(joint), 1), joint / (joint.sum(axis=0) + 1e-300))
+
+    def _shares(self, memberships: Floats, rows: Rows) -> Floats:
+        n_parts = self.pairs.reading.n_parts
+        counts = np.array([np.bincount(rows.parts, each * self.share_weights, n_parts) for each in memberships]).T
+        overall = counts.sum(axis=0) + self.prior
+        counts += self.prior if n_parts == 1 else PART_ROWS * overall / overall.sum()
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def _truths(self, noise: MeasurementNoise, memberships: Floats, rows: Rows) -> Truths:
+        """From the verified rows, and from the labels that give their truth all but exactly."""
+        offsets, slopes, _, scales = noise.lines.T
+        sharp = np.flatnonzero(scales**2 < 0.05 * slopes**2 * noise.truths.variance())
+        line = sharp[memberships[sharp].argmax(axis=0)]
+        values = np.where(self.checked, self.true, (rows.measured - offsets[line]) / slopes[line])
+        weights = np.where(self.checked, 1, memberships[line, np.arange(len(line))]) * self.weights
+        if not self.pairs.enough:
+            values, weights = np.where(self.checked, self.true, rows.measured), self.weights
+        kept = weights > 1e-6
+        return noise.truths.refitted(
+            values[kept], rows.predictions[kept], rows.variances[kept], weights[kept]
+        )
+
+    def _stuck_width(self, noise: MeasurementNoise, rows: Rows) -> float:
+        stuck = noise.distortions.stuck
+        if math.isnan(stuck):
+            return 1.0
+        true = self.true[self.checked]
+        share = (np.count_nonzero(np.abs(true - stuck) <= EXACT) + 0.1) / (len(true) + 1)
+        return min(share / (float(np.interp(stuck, *noise.marginal)) + 1e-12), 1.0)
+
+    def _with_confidence(
+        self, noise: MeasurementNoise, rows: Rows, memberships: Floats, paired: Flags
+    ) -> MeasurementNoise:
+        """Each effect is the likeliest on the pairs, under a normal prior."""
+        rows, memberships, true = rows.take(paired), memberships[:, paired], self.true[paired]
+        first, logs = noise.first_doubtful, -EFFECTS[:, None] * rows.confidence
+        doubtful = noise.shares[rows.parts, first:].sum(axis=1)
+        on_odds = logs @ memberships[first:].sum(axis=0)
+        on_odds -= np.log1p(doubtful * np.expm1(logs)).sum(axis=1)
+
+        noisy = slice(1, len(noise.lines))
+        gaps = rows.measured - noise.lines[noisy, :1] - noise.lines[noisy, 1:2] * true
+        squares = (memberships[noisy] * gaps**2 / noise.error_variances(rows)[noisy]).sum(axis=0)
+        on_errors = -logs @ memberships[noisy].sum(axis=0) - np.exp(-2 * logs) @ squares / 2
+        odds, errors = (
+            float(EFFECTS[np.argmax(each - (EFFECTS / prior) ** 2 / 2)])
+            for each, prior in zip((on_odds, on_errors), EFFECT_DEVIATIONS, strict=True)
+        )
+        return replace(noise, confidence_effects=(odds, errors))
+
+
+def _marginal(truths: Truths, rows: Rows) -> tuple[Floats, Floats]:
+    """The density of the true labels of all rows, as the model has it."""
+    some = spread_out(np.arange(len(rows.given)), 100, rows.predictions)
+    means, variances = truths.normals(rows.predictions[some], rows.variances[some])
+    values = np.sinh(np.linspace(-4, 4, 81))
+    densities = normal(values[:, None, None] - means, variances + (0.05 * values[:, None, None]) ** 2 + 0.01)
+    return values, densities.mean(axis=2) @ truths.shares
+
+
+def _with_pulls(
+    noise: MeasurementNoise, rows: Rows, true: Floats, memberships: Floats
+) -> MeasurementNoise:
+    """A model's or a person's error follows the features, which they too have seen."""
+    lines, variances = noise.lines.copy(), noise.error_variances(rows)
+    design = np.column_stack([np.ones(len(true)), true, rows.predictions])
+    for first in np.flatnonzero((lines[1:, :2] == lines[:-1, :2]).all(axis=1) & (lines[:-1, 3] > 0)):
+        twins = slice(first, first + 2)
+        weights = (memberships[twins] / variances[twins]).sum(axis=0)
+        gaps = rows.measured - design @ lines[first, :3]
+        precision = design.T @ (design * weights[:, None])
+        precision += np.diag([1, 1, PULL_DEVIATION**-2]) / lines[first, 1] ** 2
+        change = np.linalg.solve(precision, design.T @ (weights * gaps))
+        lines[twins, :3] += change
+        lines[twins, 3] *= math.sqrt((weights @ (gaps - design @ change) ** 2 + 2) / (weights @ gaps**2 + 1))
+    return replace(noise, lines=lines)

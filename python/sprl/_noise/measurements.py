@@ -1,0 +1,244 @@
+"""The noise model for numbers that pairs or several sources describe.
+
+A label is exact, on one of a few lines, stuck, or unrelated to the truth. Given the prediction, the
+truth is a mixture of normals, so its posterior given the label is one too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sprl._base.types import Flags, Floats
+from sprl._data.targets import Targets
+from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
+from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
+from sprl._noise.pooling import Pooling
+from sprl._noise.statistics import sampling_priorities, sigmoid
+from sprl._noise.truths import Truths
+
+# The last components say nothing of the truth: stuck, another row's label, junk, and of any size.
+STUCK, SHUFFLED, JUNK, WILD = range(-4, 0)
+WILD_SPAN = 50.0  # A wild label is equally likely to have any of this many powers of e.
+LEAST_WEIGHT = 0.1  # A label that is less likely to tell the truth is left out of a fit.
+CHUNK = 20_000  # Rows are judged this many at a time, to bound the memory.
+OWN_VARIANCE = 0.7  # The share of a pooled answer's error that its sources' scales account for.
+
+
+class Rows(NamedTuple):
+    """Each array has one entry a row, in spreads of the true labels from their centre."""
+
+    given: Floats
+    measured: Floats  # The given label, or the pooled answers.
+    unreliability: Floats  # This multiplies the variance of its error.
+    confidence: Floats  # Its rank, with a mean of 0 and a variance of 1.
+    parts: Floats  # The part of the table, which has its own share of each component.
+    predictions: Floats
+    variances: Floats
+
+    def take(self, rows: Floats | Flags | slice) -> Rows:
+        return Rows(*(each[rows] for each in self))
+
+
+class Posterior(NamedTuple):
+    """The truth's posterior, as lines by normals by rows. The last line ignores the label."""
+
+    weights: Floats
+    means: Floats
+    variances: Floats
+    memberships: Floats  # Components by rows.
+    densities: Floats  # Of each row's label.
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Puts labels and predictions in the units of the model."""
+
+    centre: float
+    spread: float
+    reach: float  # A label that is further out is absurd, even if it was verified.
+    pooling: Pooling | None = None
+    pooled_variance: float = 1.0  # Of a typical row's pooled answers.
+    confidence_quantiles: Floats | None = None
+    by_source: bool = False  # Whether each source is a part of the table.
+    n_parts: int = 1
+
+    def standard(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return ((values - self.centre) / self.spread).clip(-1e40, 1e40)
+
+    def rows(self, given: Floats, held_out: HeldOut, targets: Targets) -> Rows:
+        n, provenance = len(given), targets.provenance
+        measured, unreliability, parts = given, np.ones(n), np.zeros(n, np.intp)
+        if (answers := provenance.answers) is not None and self.pooling is not None:
+            measured, variances = self.pooling.measurements(answers)
+            unreliability = 1 + OWN_VARIANCE * (variances / self.pooled_variance - 1)
+        if answers is not None and self.by_source and len(answers.sources):
+            parts += answers.sources[answers.starts[:-1].clip(max=len(answers.sources) - 1)]
+        elif provenance.segment is not None:
+            parts += provenance.segment
+        confidence = ranks(provenance.confidence, self.confidence_quantiles, n)
+        variances = np.zeros(n) if held_out.variances is None else held_out.variances
+        labels = self.standard(given), self.standard(measured)
+        predictions = self.standard(held_out.scores[:, 0])
+        parts = parts.clip(max=self.n_parts - 1)
+        return Rows(*labels, unreliability, confidence, parts, predictions, variances)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasurementNoise:
+    reading: Reading
+    distortions: Distortions
+    # For each line: an offset, the slopes on the truth and on the prediction, and the deviation of
+    # its error. The first is exact.
+    lines: Floats
+    shares: Floats  # Parts by components: the lines, and then those that say nothing.
+    truths: Truths
+    marginal: tuple[Floats, Floats]  # The density of all true labels, at some values.
+    stuck_width: float  # A density of true labels times this is their chance of the stuck value.
+    tolerance: float  # A larger error makes a label wrong. It is in the user's units.
+    # The effects of confidence: on the log-odds of a useless label, and on the log of an error.
+    confidence_effects: tuple[float, float] = (0.0, 0.0)
+    belief: float = 1.0
+
+    def priors(self, rows: Rows) -> Floats:
+        """Components by rows."""
+        priors = self.shares[rows.parts].T
+        if effect := self.confidence_effects[0]:
+            priors[self.first_doubtful :] *= np.exp(-effect * rows.confidence)
+            priors /= priors.sum(axis=0)
+        return priors
+
+    @property
+    def first_doubtful(self) -> int:
+        """From here on, the components are those that a confident labeller gives less often."""
+        return 1 if self.shares[:, 0].mean() > 0.25 else len(self.lines)
+
+    def error_variances(self, rows: Rows) -> Floats:
+        """Lines by rows."""
+        factors = rows.unreliability * np.exp(-2 * self.confidence_effects[1] * rows.confidence)
+        return self.lines[:, [3]] ** 2 * factors
+
+    def uninformative(self, measured: Floats) -> Floats:
+        """The densities of the last components."""
+        centre, scale = self.distortions.junk
+        return np.array(
+            [
+                (measured == self.distortions.stuck) / self.stuck_width,
+                np.interp(measured, *self.marginal, left=0, right=0),
+                heavy_tailed(measured - centre, scale),
+                1 / (2 * WILD_SPAN * (1 + np.abs(measured))),
+            ]
+        )
+
+    def posterior(self, rows: Rows) -> Posterior:
+        means, variances = self.truths.normals(rows.predictions, rows.variances)
+        offsets, slopes, pulls = (column[:, None, None] for column in self.lines.T[:3])
+        errors, priors = self.error_variances(rows)[:, None], self.priors(rows)
+        gaps = rows.measured - offsets - pulls * rows.predictions - slopes * means
+        totals = slopes**2 * variances + errors
+        shares = self.truths.shares[:, None]
+        on_lines = priors[:STUCK, None] * shares * normal(gaps, totals)
+        others = priors[STUCK:] * self.uninformative(rows.measured)
+        densities = on_lines.sum(axis=(0, 1)) + others.sum(axis=0)
+        return Posterior(
+            np.concatenate([on_lines, [shares * others.sum(axis=0)]]) / densities,
+            np.concatenate([means + slopes * variances / totals * gaps, [means]]),
+            np.concatenate([variances * errors / totals, [variances]]),
+            np.vstack([on_lines.sum(axis=1), others]) / densities,
+            densities,
+        )
+
+    def _chunks(self, held_out: HeldOut, targets: Targets) -> Iterator[tuple[Rows, Posterior]]:
+        rows = self.reading.rows(targets.y, held_out, targets)
+        for first in range(0, max(len(targets.y), 1), CHUNK):
+            chunk = rows.take(slice(first, first + CHUNK))
+            yield chunk, self.posterior(chunk)
+
+    def _absurd(self, targets: Targets) -> Flags:
+        return np.abs(self.reading.standard(targets.y)) > self.reading.reach
+
+    def _beyond(self, rows: Rows, posterior: Posterior, tolerance: float) -> Floats:
+        """The chance that the truth is further than `tolerance` from the given label."""
+        gaps, deviations = np.abs(posterior.means - rows.given), np.sqrt(posterior.variances) + 1e-99
+        outside = _normal_cdf((gaps - tolerance) / deviations)
+        outside += _normal_cdf((-gaps - tolerance) / deviations)
+        return (posterior.weights * outside).sum(axis=(0, 1)).clip(0, 1)
+
+    def _summaries(self, held_out: HeldOut, targets: Targets) -> Floats:
+        """The chances of being wrong and inexact, and the truth's mean if inexact and variance."""
+        tolerance, pieces = max(self.tolerance / self.reading.spread, EXACT), []
+        for rows, posterior in self._chunks(held_out, targets):
+            weights = posterior.weights.copy()
+            mean = (weights * posterior.means).sum(axis=(0, 1))
+            squares = posterior.variances + (posterior.means - mean) ** 2
+            variance = (weights * squares).sum(axis=(0, 1))
+            weights[0] *= np.abs(rows.measured - rows.given) > EXACT
+            weights[-1] += 1e-300
+            inexact = weights.sum(axis=(0, 1))
+            # Where one line is all but sure, its repair is not blurred by the others.
+            by_line = weights.sum(axis=1)
+            weights *= (by_line > 0.01 * by_line.max(axis=0))[:, None]
+            other = (weights * posterior.means).sum(axis=(0, 1)) / weights.sum(axis=(0, 1))
+            pieces.append([self._beyond(rows, posterior, tolerance), inexact, other, variance])
+        wrong, inexact, other, variance = np.concatenate(pieces, axis=1)
+        wrong[targets.clean] = self._absurd(targets)[targets.clean]
+        other = self.reading.centre + self.reading.spread * other
+        other[targets.missing] = held_out.scores[targets.missing, 0]
+        return np.array([wrong, inexact, other, variance * self.reading.spread**2])
+
+    def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
+        return self._summaries(held_out, targets)[0]
+
+    def moments(self, held_out: HeldOut, targets: Targets) -> tuple[Floats, Floats]:
+        """The mean and the variance of each row's true value."""
+        _, inexact, other, variance = self._summaries(held_out, targets)
+        mean = inexact * other + (1 - inexact) * targets.y
+        return np.where(targets.clean, targets.y, mean), variance * ~targets.clean
+
+    def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
+        """Each line is undone, and counts by its chance and its precision."""
+        offsets, slopes, _, deviations = (column[:, None] for column in self.lines.T)
+        own, pieces = self.truths.variance(), []
+        usual = np.average(
+            own / (own + (deviations / slopes)[:, 0] ** 2), weights=self.shares[:, :STUCK].sum(0)
+        )
+        for rows, posterior in self._chunks(held_out, targets):
+            memberships = posterior.memberships[:STUCK]
+            memberships *= memberships > LEAST_WEIGHT / len(self.lines)
+            weights = memberships * own / (own + self.error_variances(rows) / slopes**2)
+            total, chance = weights.sum(axis=0), memberships.sum(axis=0)
+            undone = (weights * (rows.measured - offsets) / slopes).sum(axis=0) / (total + 1e-300)
+            pieces.append([undone, total / usual, chance])
+        undone, weights, chance = np.concatenate(pieces, axis=1)
+        trusted = chance > math.exp(-threshold)
+        weights = np.where(trusted, weights / np.maximum(chance, 1e-300), weights)
+        weights[chance < LEAST_WEIGHT] = 0
+        right = ~self._absurd(targets)
+        y = np.where(targets.clean, targets.y * right, self.reading.centre + self.reading.spread * undone)
+        weights = np.where(targets.clean, right / usual, weights) * targets.weights
+        return Evidence(y, weights, np.where(targets.clean, right, trusted) & targets.used)
+
+    def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
+        probability, inexact, suggested, variance = self._summaries(held_out, targets)
+        suggested = np.where(targets.clean, held_out.scores[:, 0], suggested)
+        best = np.where(targets.missing | ((inexact > 0.5) & ~targets.clean), suggested, targets.y)
+        # The size of the correction ranks the rows whose doubt is the same.
+        sizes = np.abs(self.reading.standard(suggested) - self.reading.standard(targets.y))
+        losses = as_doubt(probability) + 1e-9 * np.log1p(sizes)
+        strata = (1 + np.tanh(self.reading.standard(suggested))) / 2
+        priority = sampling_priorities(np.sqrt(variance) / self.reading.spread + 0.1, strata)
+        return Verdict(probability, suggested, losses, priority, best)
+
+    def with_tolerance(self, tolerance: float) -> MeasurementNoise:
+        return replace(self, tolerance=tolerance)
+
+
+def _normal_cdf(x: Floats) -> Floats:
+    """To within 2e-4, by a cubic inside the logistic function."""
+    x = x.clip(-8, 8)
+    return sigmoid(x * (1.5976 + 0.070566 * x**2))

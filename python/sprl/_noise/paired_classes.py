@@ -1,0 +1,124 @@
+"""The last word on classes: a noise model's verdict, corrected by the rows that were checked.
+
+Real mistakes are seldom independent of the features and of each other, as a noise model assumes.
+A small logistic fit of the true class on the scores and the answers repairs that. It is conditional
+on both, so it may use rows that were picked by looking at them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sprl._base.types import Floats
+from sprl._data.targets import Targets
+from sprl._noise.calibration import Adjustment, certainty, log_softmax
+from sprl._noise.classes import ClassNoise
+from sprl._noise.confusions import given_labels
+from sprl._noise.interface import Evidence, HeldOut, Verdict
+from sprl._noise.sources import SourceNoise, chances_of_wrong, verdict_of
+from sprl._noise.statistics import sigmoid, softmax, spread_out
+
+LEAST_PAIRS = 10
+MOST_CELLS = 1e6  # Of rows times classes. That is enough for a model this small.
+LEAST_CHANCE = 1e-9
+# The prior deviations of the changes: to the weight of the scores and that of the answers, to the
+# log-odds of the given label overall, by its confidence and in a segment, and to each class's bias.
+DEVIATIONS = (0.5, 0.3, 1.0, 0.7, 1.0)
+BIAS_DEVIATION = 0.5
+CONFIDENCE_QUANTILES = np.linspace(0, 1, 21)
+
+
+def posterior_of(noise: object, held_out: HeldOut, targets: Targets) -> Floats:
+    """The chance of each true class, under any noise model for classes."""
+    if isinstance(noise, SourceNoise | PairedClassNoise):
+        return noise.posterior(held_out, targets)
+    assert isinstance(noise, ClassNoise)
+    posterior, rows = softmax(noise.recalibrated(held_out.scores)), np.flatnonzero(~targets.missing)
+    wrong, y = noise.chances(held_out, targets)[rows], targets.y[rows]
+    others = posterior[rows] * (noise.transition.T[y] + 1e-12) + 1e-300
+    others[np.arange(len(rows)), y] = 0
+    posterior[rows] = others * (wrong / others.sum(axis=1))[:, None]
+    posterior[rows, y] = 1 - wrong
+    return posterior
+
+
+def unverified(targets: Targets) -> Targets:
+    """With the old labels back on the clean rows."""
+    y, known = given_labels(targets)
+    nothing = np.zeros(len(y), bool)
+    return replace(targets, y=y, missing=~known, clean=nothing, original=None, reviewed=None)
+
+
+@dataclass(frozen=True, eq=False)
+class PairedClassNoise:
+    base: ClassNoise | SourceNoise
+    coefficients: Floats  # One for each of `DEVIATIONS`.
+    bias: Floats
+    confidence_quantiles: Floats | None = None
+
+    @classmethod
+    def estimate(
+        cls, base: ClassNoise | SourceNoise, held_out: HeldOut, targets: Targets
+    ) -> PairedClassNoise | ClassNoise | SourceNoise:
+        """The change counts as far as the checked rows favour it over leaving `base` as it is."""
+        checked = targets.clean & targets.used
+        if targets.provenance.answers is None:
+            checked &= given_labels(targets)[1]
+        if checked.sum() < LEAST_PAIRS:
+            return base
+        c, quantiles = targets.n_classes, None
+        rows = spread_out(np.flatnonzero(checked), int(MOST_CELLS / c), held_out.scores[:, 0])
+        confidence = targets.provenance.confidence
+        if confidence is not None and not np.isnan(confidence).all():
+            quantiles = np.nanquantile(confidence, CONFIDENCE_QUANTILES)
+        noise = cls(base, np.zeros(len(DEVIATIONS)), np.zeros(c), quantiles)
+        start, terms = noise._terms(held_out.take(rows), unverified(targets.take(rows)))
+        weights = targets.weights[rows] / targets.weights[rows].mean()
+        deviations = np.append(DEVIATIONS, np.full(c, BIAS_DEVIATION))
+        truth = certainty(targets.y[rows], c)
+        found, log_factor = Adjustment(start, np.dstack(terms), truth, weights, deviations).maximise()
+        found *= sigmoid(np.array(log_factor))
+        return replace(noise, coefficients=found[:-c], bias=found[-c:])
+
+    @property
+    def belief(self) -> float:
+        return self.base.belief
+
+    def _terms(self, held_out: HeldOut, targets: Targets) -> tuple[Floats, list[Floats]]:
+        """The base's log-posterior, and what each coefficient multiplies: rows by classes."""
+        start = np.log(posterior_of(self.base, held_out, targets) + LEAST_CHANCE)
+        scores = np.log(softmax(held_out.scores) + LEAST_CHANCE)
+        given = (targets.y[:, None] == np.arange(targets.n_classes)) & ~targets.missing[:, None]
+        segment = targets.provenance.segment
+        inside = np.zeros(len(start), bool) if segment is None else segment > 0
+        by_row = self._confidence(targets), inside
+        return start, [scores, start - scores, given, *(given * each[:, None] for each in by_row)]
+
+    def _confidence(self, targets: Targets) -> Floats:
+        """Its rank, with a mean of 0 and a variance near 1, so that its units do not matter."""
+        confidence, quantiles = targets.provenance.confidence, self.confidence_quantiles
+        if confidence is None or quantiles is None:
+            return np.zeros(len(targets.y))
+        ranks = np.searchsorted(quantiles, confidence) + np.searchsorted(
+            quantiles, confidence, "right"
+        )
+        return np.where(np.isnan(confidence), 0, (ranks / len(quantiles) - 1) * 3**0.5)
+
+    def posterior(self, held_out: HeldOut, targets: Targets) -> Floats:
+        logits, terms = self._terms(held_out, targets)
+        for coefficient, term in zip(self.coefficients, terms, strict=True):
+            logits += coefficient * term
+        logits += self.bias
+        logits[targets.clean] = certainty(targets.y[targets.clean], targets.n_classes)
+        return np.exp(log_softmax(logits))
+
+    def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
+        return chances_of_wrong(self.posterior(held_out, targets), targets)
+
+    def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
+        return self.base.evidence(held_out, targets, threshold)
+
+    def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
+        return verdict_of(self.posterior(held_out, targets), held_out, targets)
