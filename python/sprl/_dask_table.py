@@ -12,18 +12,24 @@ import numpy as np
 import pandas as pd
 
 from sprl._base.types import Array, Flags, Floats
+from sprl._data.attributes import Segment, segment_numbers
+from sprl._data.columns.attributes import TableAttributes
+from sprl._data.columns.cells import is_missing
 from sprl._data.columns.embedding import Embedder
 from sprl._data.columns.encoder import TableEncoder
-from sprl._data.columns.label import LabelReader
+from sprl._data.columns.label import Answers, LabelColumns, LabelReader
 from sprl._data.columns.mistakes import check_no_copy, check_verified
 from sprl._data.columns.roles import Roles
 from sprl._data.columns.table import Table
 from sprl._data.frames import Origin
 from sprl._data.labels import MOST_CLASSES, Column
 from sprl._data.options import Options
-from sprl._data.targets import choose_classes
-from sprl._fit import fit
+from sprl._data.provenance import Provenance
+from sprl._data.rows import read_tolerance
+from sprl._data.targets import build_targets
+from sprl._fit_dask import TableFacts, fit_distributed
 from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged, stacked
+from sprl._method.segments import faulty_segments
 from sprl._results.audit import Audit
 from sprl._results.distributed import DistributedResult
 from sprl._results.model import Model
@@ -42,6 +48,10 @@ class _Readers:
     labels: LabelReader
     classes: Array | None
     any_clean: bool
+    segments: tuple[Segment, ...] = ()
+
+    def read(self, table: Table) -> Answers:
+        return self.labels.read(LabelColumns.of(table, self.labels.roles), self.classes)
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class _Encoded:
     reviewed: Flags
     weights: Floats | None
     origin: Origin
+    provenance: Provenance
 
 
 def fit_dask_table(
@@ -77,10 +88,13 @@ def fit_dask_table(
     roles = Roles.read(list(map(str, frame.columns)), **parts)
     if roles.groups:
         raise ValueError("groups needs the rows in memory. Leave it out, or pass table.compute().")
-    used = {*roles.label_columns, roles.weight, *roles.features}
+    used = {*roles.label_columns, roles.weight, roles.confidence, *roles.features}
     blocks = blocks_of(frame[[name for name in frame.columns if str(name) in used]])
     early = Options.read(**{name: options.get(name) for name in ("task", "seed", "progress")})
     readers = _fit_on_sample(blocks, roles, embedder, early)
+    if roles.verified and readers.any_clean:
+        tolerance = read_tolerance(options["tolerance"], readers.classes)
+        readers = replace(readers, segments=_find_segments(blocks, readers, tolerance))
 
     shared = later(lambda: readers)  # One task holds them, which Dask does not look inside.
     encoded = dask.persist(*[later(_encode, block, shared) for block in blocks])
@@ -97,13 +111,16 @@ def fit_dask_table(
         "original_y": field("original") if readers.any_clean else None,
         "reviewed_idx": field("reviewed") if roles.reviewed else None,
     }
-    model = fit(field("X", shapes[0][1]), field("y"), field("verified"), **options)
+    provenances = [later(attrgetter("provenance"), each) for each in filled]
+    options["known"] = TableFacts(readers.classes, provenances, readers.segments)
+    options["task"] = "regression" if readers.classes is None else "classification"
+    model = fit_distributed(field("X", shapes[0][1]), field("y"), field("verified"), **options)
     assert isinstance(model, DistributedResult)
     # The fit saw only matrices, so each block's audit gets its partition's index back.
     model._audits[:] = [
         later(_with_origin, *pair) for pair in zip(model._audits, origins, strict=True)
     ]
-    model._predictor = TablePredictor(readers.encoder, model._predictor)
+    model._predictor = TablePredictor(readers.encoder, model._predictor, readers.labels)
     model._table = LentTable(frame)
     return model
 
@@ -119,12 +136,14 @@ def _fit_on_sample(
     )
     # The sample shows which spelling is commonest, but only every row shows every class.
     labelled = Table(_join(sample[spellings.columns], spellings))
-    reader = LabelReader.fit(labelled, roles, options.task)
-    answers = reader.read(labelled)
+    label_columns = LabelColumns.of(labelled, roles)
+    reader = LabelReader.fit(label_columns, replace(roles, confidence=None), options.task)
+    classes = reader.classes(label_columns, options.task)
+    answers, reader = reader.read(label_columns, classes), replace(reader, roles=roles)
     check_verified(labelled, answers, roles)
     table = Table(sample)
     columns = {name: table.cells(name) for name in roles.features}
-    sampled = reader.read(table)
+    sampled = reader.read(LabelColumns.of(table, roles), classes)
     check_no_copy(columns, sampled, roles.label)
     encoder, _ = TableEncoder.fit(
         columns,
@@ -134,8 +153,25 @@ def _fit_on_sample(
         progress=options.progress,
         sampled_share=table.n_rows / sum(lengths),
     )
-    classes = choose_classes(answers.y, options.task)
     return _Readers(encoder, reader, classes, bool(answers.clean.any()))
+
+
+def _find_segments(
+    blocks: list[Any], readers: _Readers, tolerance: float | None
+) -> tuple[Segment, ...]:
+    """From the verified rows, which are few enough to gather."""
+    size, name = math.ceil(SAMPLE_ROWS / len(blocks)), readers.labels.roles.verified
+    (rows,) = compute(merged(_join, [later(_filled, b, name=name, size=size) for b in blocks]))
+    table = Table(rows)
+    answers = readers.read(table)
+    checked, original = np.flatnonzero(answers.verified), answers.original(readers.classes)
+    targets = build_targets(answers.y, checked, readers.classes, None, original)
+    targets = replace(targets, provenance=answers.provenance)
+    return faulty_segments(targets, TableAttributes(readers.encoder, table.cells), tolerance)
+
+
+def _filled(block: Any, name: str, size: int) -> Any:
+    return block.take(np.flatnonzero(~is_missing(Table(block).cells(name)))[:size])
 
 
 def _sample(block: Any, size: int, seed: tuple[int, int]) -> Any:
@@ -161,12 +197,14 @@ def _distinct(*frames: Any) -> Any:
 
 def _encode(block: Any, readers: _Readers) -> _Encoded:
     table = Table(block)
-    answers = readers.labels.read(table)
+    answers = readers.read(table)
     weights = readers.labels.roles.read_weights(table, answers.y.missing)
     X = readers.encoder.encode(table).linear
     original = answers.original(readers.classes)
     checked = answers.verified, answers.reviewed
-    return _Encoded(X, answers.y, original, *checked, weights, Origin.of(block, None))
+    numbers = segment_numbers(readers.segments, TableAttributes(readers.encoder, table.cells))
+    provenance = replace(answers.provenance, segment=numbers)
+    return _Encoded(X, answers.y, original, *checked, weights, Origin.of(block, None), provenance)
 
 
 def _with_origin(audit: Audit, origin: Origin) -> Audit:

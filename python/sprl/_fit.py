@@ -10,6 +10,7 @@ from sprl._base.types import Task
 from sprl._data.features import is_dask
 from sprl._data.problem import Problem, read_problem
 from sprl._method.local import plan_locally
+from sprl._method.segments import with_segments
 from sprl._results.assembly import local_model
 from sprl._results.model import Model
 from sprl.losses import SoftmaxLoss
@@ -40,6 +41,7 @@ def fit(
     sample_weight: Any = None,
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
     original_y: Any = None,
+    tolerance: float | None = None,
     transition_matrix: Any = None,
     anchor: Any = None,
     estimator: Any = None,
@@ -89,6 +91,6 @@ def fit(
 
 
 def solve(problem: Problem) -> Model:
-    problem = problem.weighted_by_class()
+    problem = with_segments(problem.weighted_by_class())
     with progress_bar(problem.options.progress) as tick:
         return local_model(problem, *plan_locally(problem, tick))

@@ -11,10 +11,8 @@ from sprl._base.scalars import check_choice
 from sprl._base.types import Task
 from sprl._data.features import is_dask
 from sprl._data.frames import Origin
-from sprl._data.labels import check_minus_one
 from sprl._data.options import Options
 from sprl._data.problem import read_problem
-from sprl._data.targets import choose_classes
 from sprl._fit import solve
 from sprl._results.model import Model
 from sprl._results.own_columns import LentTable
@@ -33,6 +31,8 @@ def fit_table(
     *,
     verified: str | None = None,
     reviewed: str | None = None,
+    confidence: str | None = None,
+    tolerance: float | None = None,
     features: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
     groups: str | Sequence[str] | None = None,
@@ -74,9 +74,10 @@ def fit_table(
         >>> model.predict(pd.read_csv("new_tickets.csv"))
     """
     # These need the table extra, which `import sprl` must not load.
+    from sprl._data.columns.attributes import TableAttributes
     from sprl._data.columns.embedding import read_embedder
     from sprl._data.columns.encoder import TableEncoder
-    from sprl._data.columns.label import LabelReader
+    from sprl._data.columns.label import LabelColumns, LabelReader
     from sprl._data.columns.mistakes import check_no_copy, check_verified
     from sprl._data.columns.roles import Roles
     from sprl._data.columns.table import Table
@@ -89,6 +90,7 @@ def fit_table(
     weight = options.pop("sample_weight") if isinstance(options.get("sample_weight"), str) else None
     parts = {"label": label, "verified": verified, "features": features, "ignore": ignore}
     parts |= {"reviewed": reviewed, "groups": groups, "sample_weight": weight}
+    parts["confidence"], options["tolerance"] = confidence, tolerance
     embedder = read_embedder(embed)
     if is_dask(table):
         from sprl._dask_table import fit_dask_table
@@ -97,15 +99,16 @@ def fit_table(
 
     origin, lent, table = Origin.of(table, None), table, Table(table)
     roles = Roles.read(table.names, **parts)
-    answers = LabelReader.fit(table, roles, early.task).read(table)
+    label_columns = LabelColumns.of(table, roles)
+    reader = LabelReader.fit(label_columns, roles, early.task)
+    classes = reader.classes(label_columns, early.task)
+    answers = reader.read(label_columns, classes)
     columns = {name: table.cells(name) for name in roles.features}
     check_verified(table, answers, roles)
     check_no_copy(columns, answers, roles.label)
     origin.check_order("sample_weight", options.get("sample_weight"), "table.index")
     if weight is not None:
         options["sample_weight"] = roles.read_weights(table, answers.y.missing)
-    check_minus_one(answers.y, answers.clean.nonzero()[0], early.task)
-    classes = choose_classes(answers.y, early.task)
     options["task"] = "regression" if classes is None else "classification"
     if answers.clean.any():
         options["original_y"] = answers.original(classes)
@@ -119,9 +122,13 @@ def fit_table(
     )
 
     options |= {"groups": group_ids, "learner": learner, "reviewed_idx": answers.reviewed}
-    problem = read_problem(views.linear, answers.y, answers.verified, **options)
-    model = solve(replace(problem, origin=origin, views=views))
+    problem = read_problem(views.linear, answers.y, answers.verified, classes=classes, **options)
+    targets = replace(problem.targets, provenance=answers.provenance)
+    attributes = TableAttributes(encoder, columns.__getitem__)
+    model = solve(
+        replace(problem, targets=targets, origin=origin, views=views, attributes=attributes)
+    )
 
-    model._predictor = TablePredictor(encoder, model._predictor)
+    model._predictor = TablePredictor(encoder, model._predictor, reader)
     model._table = LentTable(lent)
     return model

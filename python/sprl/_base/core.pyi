@@ -202,3 +202,26 @@ class LabelMixture:
         centre: Floats,
         precision: Floats,
     ) -> Floats: ...
+
+def majority(starts: Positions, sources: Array, values: Floats, n_classes: int) -> Array: ...
+def add_log_likelihoods(
+    starts: Positions, sources: Array, values: Floats, table: Floats, n_threads: int
+) -> Floats: ...
+def expected_counts(
+    starts: Positions,
+    sources: Array,
+    values: Floats,
+    table: Floats,
+    log_priors: Floats,
+    weights: Floats,
+    n_threads: int,
+) -> Floats: ...
+def pool(
+    starts: Positions,
+    sources: Array,
+    values: Floats,
+    lines: Floats,
+    truths: Floats,
+    degrees_of_freedom: float,
+    n_threads: int,
+) -> tuple[Floats, Floats, Floats]: ...

@@ -10,6 +10,7 @@ import numpy as np
 from sprl._base.types import Array, Floats, Positions, Task
 from sprl._data import rows
 from sprl._data.anchor import read_anchor
+from sprl._data.attributes import Attributes, Segment
 from sprl._data.features import Features, is_sparse, read_features
 from sprl._data.frames import Origin
 from sprl._data.options import LINEAR_OPTIONS, Options
@@ -24,6 +25,7 @@ class Priors:
     class_weight: Floats | str | None = None
     transition: Floats | None = None
     anchor: Floats | None = None
+    tolerance: float | None = None  # A number that is off by more than this is wrong.
 
     def label_weights(self, totals: Floats) -> Floats:
         """`class_weight` as numbers, given the total weight of each label's rows."""
@@ -44,6 +46,8 @@ class Problem:
     origin: Origin
     estimator: Any = None
     views: Views | None = None  # An encoded table has other columns for trees.
+    attributes: Attributes | None = None  # Segments are sought in these, or else in the features.
+    segments: tuple[Segment, ...] = ()
 
     def weighted_by_class(self) -> Problem:
         """With `class_weight` moved into the rows' weights, where that is what it means."""
@@ -82,6 +86,8 @@ def read_problem(
     estimator: Any = None,
     groups: Any = None,
     reviewed_idx: Any = None,
+    tolerance: Any = None,
+    classes: Array | None = None,
     **given: Any,
 ) -> Problem:
     options = Options.read(**given)
@@ -99,7 +105,7 @@ def read_problem(
         X = X.tocsr() if is_sparse(X) else X
         n_rows, n_features, names = X.shape[0] if hasattr(X, "shape") else len(X), 0, None
     targets = read_targets(
-        y, clean_idx, n_rows, origin, options.task, sample_weight, original_y, reviewed_idx
+        y, clean_idx, n_rows, origin, options.task, sample_weight, original_y, reviewed_idx, classes
     )
     if groups is not None:
         origin.check_order("groups", groups)
@@ -110,6 +116,7 @@ def read_problem(
     priors = read_priors(
         n_features, names, targets.classes, options, class_weight, transition_matrix, anchor
     )
+    priors = replace(priors, tolerance=rows.read_tolerance(tolerance, targets.classes))
     return Problem(X, features, targets, options, priors, origin, estimator)
 
 

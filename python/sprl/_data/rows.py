@@ -156,3 +156,11 @@ def _class_order(labels: Any, classes: Array) -> list[int]:
     if set(found) != set(wanted) and not frames.is_pandas(labels, "RangeIndex"):
         found, wanted = list(map(str, found)), list(map(str, wanted))
     return [found.index(label) for label in wanted] if set(found) == set(wanted) else []
+
+
+def read_tolerance(tolerance: Any, classes: Array | None) -> float | None:
+    if tolerance is None:
+        return None
+    if classes is not None:
+        raise ValueError("tolerance is for labels that are numbers, but these are classes.")
+    return check_number("tolerance", tolerance, at_least=0)

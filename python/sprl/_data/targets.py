@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from sprl._base.errors import warn
 from sprl._base.types import Array, Flags, Floats, Positions, Task
 from sprl._data import labels, rows
 from sprl._data.frames import Origin
+from sprl._data.provenance import Provenance
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Targets:
     original: Array | None = None  # on the clean rows, y as it was before verification; else NaN
     reviewed: Flags | None = None  # the clean rows that were picked for a reason
     groups: Positions | None = None  # rows that share a number are held out together
+    provenance: Provenance = field(default_factory=Provenance)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays sent between Dask workers can arrive unaligned, and the core reads these in place.
@@ -50,9 +52,9 @@ class Targets:
         clean = self.clean & self.used
         return clean if self.reviewed is None else clean & ~self.reviewed
 
-    def _arrays(self) -> dict[str, Array]:
-        values = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "classes"}
-        return {name: array for name, array in values.items() if array is not None}
+    def _arrays(self) -> dict[str, Any]:
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        return {name: v for name, v in values.items() if name != "classes" and v is not None}
 
     def take(self, positions: Positions) -> Targets:
         return replace(self, **{name: v[positions] for name, v in self._arrays().items()})
@@ -61,7 +63,8 @@ class Targets:
         if not origin:
             return self
         original = None if self.original is None else self.original - origin
-        return replace(self, y=self.y - origin, original=original)
+        provenance = self.provenance.measured_from(origin)
+        return replace(self, y=self.y - origin, original=original, provenance=provenance)
 
     def class_totals(self) -> Array:
         return np.bincount(self.y, self.weights, self.n_classes)
@@ -79,10 +82,10 @@ class Targets:
 
     @staticmethod
     def joined(pieces: Sequence[Targets]) -> Targets:
-        names = pieces[0]._arrays()
-        return replace(
-            pieces[0], **{k: np.concatenate([vars(p)[k] for p in pieces]) for k in names}
-        )
+        names = pieces[0]._arrays().keys() - {"provenance"}
+        arrays = {name: np.concatenate([vars(p)[name] for p in pieces]) for name in names}
+        provenance = Provenance.joined([piece.provenance for piece in pieces])
+        return replace(pieces[0], **arrays, provenance=provenance)
 
     def without(self, rows: Positions) -> Targets:
         """As if `rows` had no label."""
@@ -100,7 +103,9 @@ def read_targets(
     sample_weight: Any = None,
     original_y: Any = None,
     reviewed_idx: Any = None,
+    classes: Array | None = None,
 ) -> Targets:
+    """`classes` are given only where y may lack some of them."""
     column = labels.read_column("y", required(y))
     rows.check_length("y", len(column.missing), n_rows)
     check_some_label(column, n_rows)
@@ -112,9 +117,8 @@ def read_targets(
     labels.check_minus_one(column, clean_rows, task)
     if original_y is not None and len(clean_rows) < n_rows:
         origin.take(clean_rows).check_order("original_y", original_y, "X.index[clean_idx]")
-    targets = build_targets(
-        column, clean_rows, choose_classes(column, task), sample_weight, original_y
-    )
+    classes = choose_classes(column, task) if classes is None else classes
+    targets = build_targets(column, clean_rows, classes, sample_weight, original_y)
     check_some_weight(targets.weights.sum())
     if len(reviewed_rows):
         targets = replace(targets, reviewed=np.isin(np.arange(n_rows), reviewed_rows))

@@ -119,7 +119,7 @@ class WrappedLearner:
         kept = evidence.weights > targets.weights / 2
         if evidence.likelihoods is None or previous is None:
             return y, kept
-        posterior = softmax(previous.scores) * evidence.likelihoods[:, y].T + 1e-300
+        posterior = softmax(previous.scores) * evidence.likelihoods[:, evidence.observed].T + 1e-300
         likeliest = np.where(evidence.trusted, y, posterior.argmax(axis=1))
         is_sure = posterior.max(axis=1) > SURE * posterior.sum(axis=1)
         sure = kept & (is_sure | (likeliest == y))

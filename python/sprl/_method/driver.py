@@ -13,17 +13,19 @@ from sprl._learners.interface import Learner
 from sprl._learners.linear.units import Units
 from sprl._method import alternation, literal
 from sprl._method.alternation import Candidates, Steps
-from sprl._method.classes import ClassSteps
-from sprl._method.numbers import NumberSteps
+from sprl._method.measurements import number_steps
 from sprl._method.plan import Judge, Plan
+from sprl._method.sources import class_steps
 from sprl._noise.classes import ClassNoise
+from sprl._noise.paired_classes import with_pairs
 from sprl._noise.statistics import softmax
+from sprl._noise.tolerance import with_tolerance
 
 
 def steps_for(learner: Learner, priors: Priors) -> Steps:
     if learner.targets.classes is None:
-        return NumberSteps(learner, learner.targets)
-    return ClassSteps(learner, learner.targets, priors.transition)
+        return number_steps(learner)
+    return class_steps(learner, priors)
 
 
 @single_threaded()
@@ -46,7 +48,8 @@ def conclude(
     learner, targets, paced = steps.learner, steps.targets, candidates.paced
     fit = steps.stack(candidates).fit
     noise = steps.final_noise(fit, paced)
-    chances = noise.chances(fit.held_out, targets)
+    judge = with_tolerance(with_pairs(noise, fit.held_out, targets), priors.tolerance)
+    chances = judge.chances(fit.held_out, targets)
     gross = np.flatnonzero((chances > 0.5) & targets.clean & targets.used)
 
     options, transition, run = learner.options, None, candidates.run
@@ -71,7 +74,7 @@ def conclude(
         options,
         history,
         candidates.converged,
-        Judge(noise, judged_weights, fit.held_out),
+        Judge(judge, judged_weights, fit.held_out),
         transition,
         run and replace(run, start=None, anchor=None),
         candidates.outcome and candidates.outcome.selected,

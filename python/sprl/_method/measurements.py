@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 
 from sprl._data.targets import Targets
 from sprl._learners.interface import Fit, Learner
-from sprl._method.alternation import Candidates, Stack, Stage, Steps
+from sprl._method.alternation import Stage, Steps
 from sprl._method.numbers import NumberSteps
 from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise
 from sprl._noise.measurement_fit import MeasurementFit, Pairs
 
-import os
 ALL = os.environ.get("N_ALL")
+
 
 class MeasurementSteps(NumberSteps):
     def __init__(self, learner: Learner, targets: Targets, pairs: Pairs) -> None:
@@ -21,7 +22,9 @@ class MeasurementSteps(NumberSteps):
         self.pairs = pairs
 
     def with_targets(self, targets: Targets) -> MeasurementSteps:
-        return self if targets is self.targets else MeasurementSteps(self.learner, targets, self.pairs)
+        return (
+            self if targets is self.targets else MeasurementSteps(self.learner, targets, self.pairs)
+        )
 
     @cached_property
     def measurement_fit(self) -> MeasurementFit:
@@ -41,7 +44,11 @@ def number_steps(learner: Learner) -> Steps:
     if not learner.options.is_calibrated or (targets.original is None and not several):
         return NumberSteps(learner, targets)
     pairs = Pairs(targets, learner.options.n_threads or 1)
-    described = len(pairs.distortions.lines) > 0 or provenance.segment is not None or (ALL and pairs.was_wrong.sum()>=3)
+    described = (
+        len(pairs.distortions.lines) > 0
+        or provenance.segment is not None
+        or (ALL and pairs.was_wrong(0).sum() >= 3)
+    )
     if several or (pairs.enough and described):
         return MeasurementSteps(learner, targets, pairs)
     return NumberSteps(learner, targets)

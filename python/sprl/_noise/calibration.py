@@ -74,7 +74,9 @@ class Adjustment:
             found, lost = self._moments(np.exp(log_softmax(logs + self.log_likelihoods)))
             # In units of the prior's deviations. The loss is not convex where labels are unsure.
             slope = (found - expected) * deviations - parameters / deviations
-            values, vectors = np.linalg.eigh((information - lost) * np.outer(deviations, deviations))
+            values, vectors = np.linalg.eigh(
+                (information - lost) * np.outer(deviations, deviations)
+            )
             curvatures = 1 + np.abs(values)
             step = deviations * (vectors @ (slope @ vectors / curvatures))
             for _ in range(MOST_STEPS):

@@ -71,7 +71,9 @@ class Distortions:
     def usual_error(self, errors: Floats) -> float:
         """The size of the pairs' `errors` if nearly every label is a little off, and else 0."""
         exact = np.abs(errors) <= EXACT
-        noisy = self.lines[:, 2] > max(EXACT, 2 * self.least_scale) if len(self.lines) else exact[:0]
+        noisy = (
+            self.lines[:, 2] > max(EXACT, 2 * self.least_scale) if len(self.lines) else exact[:0]
+        )
         if not (noisy | self.is_noisy).any() or exact.mean() >= 1 / 2:
             return 0.0
         # Beside many exact labels, others that are all off in one direction are simply wrong.

@@ -31,13 +31,20 @@ class Evidence:
     """What a learner is told of each row's true label.
 
     For numbers that is a target and a weight. For classes it is a likelihood for each true class:
-    a trusted row's class is y, and any other row's likelihoods are column y of `likelihoods`.
+    a trusted row's class is y, and any other row's likelihoods are a column of `likelihoods`:
+    column y, unless `columns` names one for each row.
     """
 
     y: Array
     weights: Floats
     trusted: Flags
     likelihoods: Floats | None = None
+    columns: Array | None = None
+
+    @property
+    def observed(self) -> Array:
+        """What a loss reads: y on a trusted row, and its column of `likelihoods` on any other."""
+        return self.y if self.columns is None else np.where(self.trusted, self.y, self.columns)
 
     @classmethod
     def at_face_value(cls, targets: Targets, rows: Flags | None = None) -> Evidence:

@@ -11,15 +11,23 @@ from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise.confidence import quantiles_of
 from sprl._noise.confusions import given_labels, overlap
-from sprl._noise.distortions import EXACT, Distortions, deviation, normal
+from sprl._noise.distortions import EXACT, Distortions, normal
 from sprl._noise.interface import HeldOut
 from sprl._noise.measurements import STUCK, MeasurementNoise, Reading, Rows
+from sprl._noise.numbers import LabelScale
 from sprl._noise.pooling import Pooling
-from sprl._noise.statistics import median, spread_out, typical_size
+from sprl._noise.statistics import (
+    DEVIATIONS_PER_MEDIAN,
+    end_of_tail,
+    median,
+    spread_out,
+)
 from sprl._noise.truths import Truths
 
 LEAST_PAIRS = 10
-USUAL_ERRORS = 3.0  # Where most labels are a little off, a wrong one is off by this many times more.
+USUAL_ERRORS = (
+    3.0  # Where most labels are a little off, a wrong one is off by this many times more.
+)
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
@@ -42,7 +50,10 @@ class Pairs:
         self.reading = reading = _reading(targets, self.given, self.known, n_threads)
         self.rows = self.rows[np.abs(reading.standard(targets.y[self.rows])) <= reading.reach]
         paired, nothing = targets.take(self.rows), HeldOut(np.zeros((len(self.rows), 1)))
-        rows, true = reading.rows(self.given[self.rows], nothing, paired), reading.standard(paired.y)
+        rows, true = (
+            reading.rows(self.given[self.rows], nothing, paired),
+            reading.standard(paired.y),
+        )
         self.errors = rows.given - true
         self.enough = len(self.rows) >= LEAST_PAIRS
 
@@ -61,21 +72,18 @@ class Pairs:
             usual = error * len(lines)
         self.tolerance = USUAL_ERRORS * usual * reading.spread
 
-    @property
-    def was_wrong(self) -> Flags:
-        return np.abs(self.errors) > max(self.tolerance / self.reading.spread, EXACT)
+    def was_wrong(self, tolerance: float) -> Flags:
+        return np.abs(self.errors) > max(tolerance / self.reading.spread, EXACT)
 
 
 def _reading(targets: Targets, given: Floats, known: Flags, n_threads: int) -> Reading:
-    from sprl._noise.numbers import LabelScale
-
     scale, provenance = LabelScale.of(targets), targets.provenance
     true = targets.y[targets.clean & targets.used]
     # The given labels may be in any units, so only the other true labels make one absurd.
     sizes = np.abs(scale.standard(true))
     reach = end_of_tail(sizes, 10) if len(true) >= LEAST_PAIRS else 1e39
-    spread = 1.4826 * scale.spread
-    reading = Reading(scale.centre, spread, min(reach / 1.4826, 1e39))
+    spread = DEVIATIONS_PER_MEDIAN * scale.spread
+    reading = Reading(scale.centre, spread, min(reach / DEVIATIONS_PER_MEDIAN, 1e39))
     reading = replace(reading, confidence_quantiles=quantiles_of(provenance.confidence))
     answers = provenance.answers
     if answers is not None and overlap(answers):
@@ -135,7 +143,9 @@ class MeasurementFit:
         truths = Truths.first(values[known], rows.predictions[known], rows.variances[known])
         shares = np.tile(self.prior / self.prior.sum(), (reading.n_parts, 1))
         fixed = reading, pairs.distortions, self.lines
-        noise = MeasurementNoise(*fixed, shares, truths, _marginal(truths, rows), 1, pairs.tolerance)
+        noise = MeasurementNoise(
+            *fixed, shares, truths, _marginal(truths, rows), 1, pairs.tolerance
+        )
 
         paired = self.checked & self.labelled
         memberships = np.zeros((len(self.prior), len(self.rows)))
@@ -166,7 +176,9 @@ class MeasurementFit:
 
     def _shares(self, memberships: Floats, rows: Rows) -> Floats:
         n_parts = self.pairs.reading.n_parts
-        counts = np.array([np.bincount(rows.parts, each * self.share_weights, n_parts) for each in memberships]).T
+        counts = np.array(
+            [np.bincount(rows.parts, each * self.share_weights, n_parts) for each in memberships]
+        ).T
         overall = counts.sum(axis=0) + self.prior
         counts += self.prior if n_parts == 1 else PART_ROWS * overall / overall.sum()
         return counts / counts.sum(axis=1, keepdims=True)
@@ -219,7 +231,9 @@ def _marginal(truths: Truths, rows: Rows) -> tuple[Floats, Floats]:
     some = spread_out(np.arange(len(rows.given)), 100, rows.predictions)
     means, variances = truths.normals(rows.predictions[some], rows.variances[some])
     values = np.sinh(np.linspace(-4, 4, 81))
-    densities = normal(values[:, None, None] - means, variances + (0.05 * values[:, None, None]) ** 2 + 0.01)
+    densities = normal(
+        values[:, None, None] - means, variances + (0.05 * values[:, None, None]) ** 2 + 0.01
+    )
     return values, densities.mean(axis=2) @ truths.shares
 
 
@@ -229,7 +243,9 @@ def _with_pulls(
     """A model's or a person's error follows the features, which they too have seen."""
     lines, variances = noise.lines.copy(), noise.error_variances(rows)
     design = np.column_stack([np.ones(len(true)), true, rows.predictions])
-    for first in np.flatnonzero((lines[1:, :2] == lines[:-1, :2]).all(axis=1) & (lines[:-1, 3] > 0)):
+    for first in np.flatnonzero(
+        (lines[1:, :2] == lines[:-1, :2]).all(axis=1) & (lines[:-1, 3] > 0)
+    ):
         twins = slice(first, first + 2)
         weights = (memberships[twins] / variances[twins]).sum(axis=0)
         gaps = rows.measured - design @ lines[first, :3]
@@ -237,5 +253,7 @@ def _with_pulls(
         precision += np.diag([1, 1, PULL_DEVIATION**-2]) / lines[first, 1] ** 2
         change = np.linalg.solve(precision, design.T @ (weights * gaps))
         lines[twins, :3] += change
-        lines[twins, 3] *= math.sqrt((weights @ (gaps - design @ change) ** 2 + 2) / (weights @ gaps**2 + 1))
+        lines[twins, 3] *= math.sqrt(
+            (weights @ (gaps - design @ change) ** 2 + 2) / (weights @ gaps**2 + 1)
+        )
     return replace(noise, lines=lines)

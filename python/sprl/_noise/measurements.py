@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.confidence import ranks
 from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.pooling import Pooling
@@ -164,7 +165,10 @@ class MeasurementNoise:
 
     def _beyond(self, rows: Rows, posterior: Posterior, tolerance: float) -> Floats:
         """The chance that the truth is further than `tolerance` from the given label."""
-        gaps, deviations = np.abs(posterior.means - rows.given), np.sqrt(posterior.variances) + 1e-99
+        gaps, deviations = (
+            np.abs(posterior.means - rows.given),
+            np.sqrt(posterior.variances) + 1e-99,
+        )
         outside = _normal_cdf((gaps - tolerance) / deviations)
         outside += _normal_cdf((-gaps - tolerance) / deviations)
         return (posterior.weights * outside).sum(axis=(0, 1)).clip(0, 1)
@@ -219,7 +223,9 @@ class MeasurementNoise:
         weights = np.where(trusted, weights / np.maximum(chance, 1e-300), weights)
         weights[chance < LEAST_WEIGHT] = 0
         right = ~self._absurd(targets)
-        y = np.where(targets.clean, targets.y * right, self.reading.centre + self.reading.spread * undone)
+        y = np.where(
+            targets.clean, targets.y * right, self.reading.centre + self.reading.spread * undone
+        )
         weights = np.where(targets.clean, right / usual, weights) * targets.weights
         return Evidence(y, weights, np.where(targets.clean, right, trusted) & targets.used)
 
@@ -233,9 +239,6 @@ class MeasurementNoise:
         strata = (1 + np.tanh(self.reading.standard(suggested))) / 2
         priority = sampling_priorities(np.sqrt(variance) / self.reading.spread + 0.1, strata)
         return Verdict(probability, suggested, losses, priority, best)
-
-    def with_tolerance(self, tolerance: float) -> MeasurementNoise:
-        return replace(self, tolerance=tolerance)
 
 
 def _normal_cdf(x: Floats) -> Floats:

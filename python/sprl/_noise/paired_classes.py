@@ -15,8 +15,9 @@ from sprl._base.types import Floats
 from sprl._data.targets import Targets
 from sprl._noise.calibration import Adjustment, certainty, log_softmax
 from sprl._noise.classes import ClassNoise
+from sprl._noise.confidence import quantiles_of, ranks
 from sprl._noise.confusions import given_labels
-from sprl._noise.interface import Evidence, HeldOut, Verdict
+from sprl._noise.interface import Evidence, HeldOut, Noise, Verdict
 from sprl._noise.sources import SourceNoise, chances_of_wrong, verdict_of
 from sprl._noise.statistics import sigmoid, softmax, spread_out
 
@@ -27,10 +28,9 @@ LEAST_CHANCE = 1e-9
 # log-odds of the given label overall, by its confidence and in a segment, and to each class's bias.
 DEVIATIONS = (0.5, 0.3, 1.0, 0.7, 1.0)
 BIAS_DEVIATION = 0.5
-CONFIDENCE_QUANTILES = np.linspace(0, 1, 21)
 
 
-def posterior_of(noise: object, held_out: HeldOut, targets: Targets) -> Floats:
+def posterior_of(noise: Noise, held_out: HeldOut, targets: Targets) -> Floats:
     """The chance of each true class, under any noise model for classes."""
     if isinstance(noise, SourceNoise | PairedClassNoise):
         return noise.posterior(held_out, targets)
@@ -68,17 +68,16 @@ class PairedClassNoise:
             checked &= given_labels(targets)[1]
         if checked.sum() < LEAST_PAIRS:
             return base
-        c, quantiles = targets.n_classes, None
+        c, quantiles = targets.n_classes, quantiles_of(targets.provenance.confidence)
         rows = spread_out(np.flatnonzero(checked), int(MOST_CELLS / c), held_out.scores[:, 0])
-        confidence = targets.provenance.confidence
-        if confidence is not None and not np.isnan(confidence).all():
-            quantiles = np.nanquantile(confidence, CONFIDENCE_QUANTILES)
         noise = cls(base, np.zeros(len(DEVIATIONS)), np.zeros(c), quantiles)
         start, terms = noise._terms(held_out.take(rows), unverified(targets.take(rows)))
         weights = targets.weights[rows] / targets.weights[rows].mean()
         deviations = np.append(DEVIATIONS, np.full(c, BIAS_DEVIATION))
         truth = certainty(targets.y[rows], c)
-        found, log_factor = Adjustment(start, np.dstack(terms), truth, weights, deviations).maximise()
+        found, log_factor = Adjustment(
+            start, np.dstack(terms), truth, weights, deviations
+        ).maximise()
         found *= sigmoid(np.array(log_factor))
         return replace(noise, coefficients=found[:-c], bias=found[-c:])
 
@@ -93,18 +92,8 @@ class PairedClassNoise:
         given = (targets.y[:, None] == np.arange(targets.n_classes)) & ~targets.missing[:, None]
         segment = targets.provenance.segment
         inside = np.zeros(len(start), bool) if segment is None else segment > 0
-        by_row = self._confidence(targets), inside
+        by_row = ranks(targets.provenance.confidence, self.confidence_quantiles, len(start)), inside
         return start, [scores, start - scores, given, *(given * each[:, None] for each in by_row)]
-
-    def _confidence(self, targets: Targets) -> Floats:
-        """Its rank, with a mean of 0 and a variance near 1, so that its units do not matter."""
-        confidence, quantiles = targets.provenance.confidence, self.confidence_quantiles
-        if confidence is None or quantiles is None:
-            return np.zeros(len(targets.y))
-        ranks = np.searchsorted(quantiles, confidence) + np.searchsorted(
-            quantiles, confidence, "right"
-        )
-        return np.where(np.isnan(confidence), 0, (ranks / len(quantiles) - 1) * 3**0.5)
 
     def posterior(self, held_out: HeldOut, targets: Targets) -> Floats:
         logits, terms = self._terms(held_out, targets)
@@ -122,3 +111,9 @@ class PairedClassNoise:
 
     def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
         return verdict_of(self.posterior(held_out, targets), held_out, targets)
+
+
+def with_pairs(noise: Noise, held_out: HeldOut, targets: Targets) -> Noise:
+    if targets.original is None or not isinstance(noise, ClassNoise | SourceNoise):
+        return noise
+    return PairedClassNoise.estimate(noise, held_out, targets)

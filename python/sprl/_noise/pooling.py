@@ -66,7 +66,9 @@ def _fitted_lines(moments: Floats, before: Floats) -> Floats:
     slope = ((u + prior) * (gt + prior) - t * g) / determinant
     slope = np.where(np.abs(slope) > LEAST_SLOPE, slope, LEAST_SLOPE)
     offset = (g - slope * t) / (u + prior)
-    squares = gg - 2 * (offset * g + slope * gt - offset * slope * t) + offset**2 * u + slope**2 * tt
+    squares = (
+        gg - 2 * (offset * g + slope * gt - offset * slope * t) + offset**2 * u + slope**2 * tt
+    )
     squares = np.maximum(squares, 0)
     typical = median(np.repeat(squares / np.maximum(n, 1), np.ceil(n / n.max() * 20).astype(int)))
     scale = np.sqrt((squares + SCALE_ROWS * typical * np.maximum(slope**2, 1)) / (n + SCALE_ROWS))

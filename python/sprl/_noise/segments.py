@@ -7,13 +7,12 @@ columns and more splits raises no more false alarms.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sprl._base.types import Array, Flags, Floats
+from sprl._data.attributes import Segment
 from sprl._noise.calibration import log_sum_exp
 from sprl._noise.statistics import logit
 
@@ -30,30 +29,6 @@ _LOG_PRIOR -= log_sum_exp(_LOG_PRIOR)
 _INSIDE, _OUTSIDE = np.tril_indices(len(LOG_ODDS), -LEAST_STEPS)
 _LOG_PAIR_PRIOR = _LOG_PRIOR[_INSIDE] + _LOG_PRIOR[_OUTSIDE]
 _LOG_PAIR_PRIOR -= log_sum_exp(_LOG_PAIR_PRIOR)
-
-
-@dataclass(frozen=True)
-class Segment:
-    """The rows whose value in a column is one of `levels`, or is above `low` and at most `high`."""
-
-    column: int
-    levels: tuple[float, ...] = ()
-    low: float = math.inf
-    high: float = math.inf
-    missing: bool = False  # whether the rows with no value are inside
-
-    def contains(self, values: Array) -> Flags:
-        values = values.astype(np.float64)
-        inside = np.isin(values, self.levels) | ((values > self.low) & (values <= self.high))
-        return inside | (np.isnan(values) & self.missing)
-
-
-def segment_numbers(segments: Sequence[Segment], column: Callable[[int], Array]) -> Array | None:
-    """For each row, the number of the first segment that it is in, from 1, or else 0."""
-    if not segments:
-        return None
-    inside = [segment.contains(column(segment.column)) for segment in segments]
-    return np.select(inside, list(range(1, len(inside) + 1))).astype(np.int8)
 
 
 class _Split(NamedTuple):
@@ -125,7 +100,9 @@ def _by_level(column: int, values: Floats, logs: Floats) -> _Split:
     evidence = float(log_sum_exp(joint))
     chosen = levels[np.exp(inside - either) @ np.exp(joint - evidence) > 0.5]
     missing = np.isnan(chosen)
-    return _Split(evidence, Segment(column, tuple(chosen[~missing].tolist()), missing=missing.any()))
+    return _Split(
+        evidence, Segment(column, tuple(chosen[~missing].tolist()), missing=bool(missing.any()))
+    )
 
 
 def _by_range(column: int, values: Floats, logs: Floats) -> _Split:

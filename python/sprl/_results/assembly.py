@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sprl._base.errors import warn
 from sprl._base.types import Array, Flags, Floats
+from sprl._data.attributes import Segment
 from sprl._data.options import LINEAR_OPTIONS
 from sprl._data.problem import Problem
 from sprl._data.targets import Targets
@@ -19,8 +21,11 @@ from sprl._method.plan import Plan
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import HeldOut, Noise
 from sprl._noise.numbers import LabelScale, NumberNoiseFit
+from sprl._noise.tolerance import with_tolerance
 from sprl._results.audit import SUSPECT, Audit, Checked
 from sprl._results.blend import BlendPredictor
+from sprl._results.examiner import Examiner, allowing_for_tolerance
+from sprl._results.findings import Findings
 from sprl._results.model import Model
 
 MOST_NAMED_ROWS = 10
@@ -33,13 +38,22 @@ def local_model(problem: Problem, plan: Plan, engine: Engine | None) -> Model:
         assert plan.judge is not None
         selected = kept_rows(plan, plan.judge.noise, held_out, targets)
 
-    def audit() -> Audit:
-        noise = plan.judge.noise if plan.judge else estimate_noise(plan, held_out, targets)
-        return replace(audit_rows(plan, noise, held_out, targets), origin=problem.origin)
+    @cache
+    def noise() -> Noise:
+        if plan.judge is not None:
+            return plan.judge.noise
+        return with_tolerance(estimate_noise(plan, held_out, targets), tolerance)
 
-    model = assemble(
-        plan, targets.classes, problem.features and problem.features.names, selected, audit
-    )
+    def audit() -> Audit:
+        return replace(audit_rows(plan, noise(), held_out, targets), origin=origin)
+
+    # The closures outlive the fit, so they must not hold X.
+    origin, segments, tolerance = problem.origin, problem.segments, problem.priors.tolerance
+    names = problem.features and problem.features.names
+    model = assemble(plan, targets.classes, names, selected, audit)
+    plan = replace(plan, members=())
+    model._examiner = lambda: examiner_of(plan, noise(), names, segments)
+    model._findings = lambda: Findings.of(targets, noise(), held_out, plan.units.origin)
     if problem.estimator is not None:
         linear = set(LINEAR_OPTIONS) - {"loss"}
         params = {name: value for name, value in model.params.items() if name not in linear}
@@ -72,6 +86,7 @@ def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
 
 def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
     audit = Audit.of(targets, noise, held_out, plan.units.origin, plan.bias)
+    audit = allowing_for_tolerance(audit, noise)
     if audit.checked is not None:
         audit = replace(audit, checked=_with_provenance(audit.checked, plan))
     if (run := plan.literal) is None:
@@ -91,6 +106,18 @@ def _with_provenance(checked: Checked, plan: Plan) -> Checked:
     # A logistic fit judges the rows for a calibrated hinge.
     stand_in = plan.options.loss == "hinge" and plan.literal is None
     return replace(checked, scores="stand-in" if stand_in else "held out", picked=plan.picked)
+
+
+def examiner_of(
+    plan: Plan, noise: Noise, names: tuple[Any, ...] | None, segments: tuple[Segment, ...]
+) -> Examiner:
+    examiner = Examiner(noise, plan.units.origin, plan.bias, segments)
+    if plan.options.loss != "hinge" or plan.judge is None:
+        return examiner
+    stand_in = LinearPredictor(
+        plan.units.to_user(plan.judge.weights), names, plan.options.n_threads
+    )
+    return replace(examiner, bias=None, stand_in=stand_in)
 
 
 def assemble(

@@ -20,14 +20,16 @@ from sprl._learners.pacing import History
 from sprl._noise.statistics import softmax
 from sprl._results import file
 from sprl._results.audit import Audit
+from sprl._results.examiner import Examiner
+from sprl._results.findings import Findings
 from sprl._results.header import NeedsCodeError
-from sprl._results.reviewing import Reviewing
+from sprl._results.labelling import Labelling
 
 MOST_SHOWN_CLASSES = 8
 
 
 @dataclass(eq=False, repr=False)
-class Model(Reviewing):
+class Model(Labelling):
     """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
 
     Attributes:
@@ -46,13 +48,26 @@ class Model(Reviewing):
     params: dict[str, Any]
     transition_matrix: Floats | None
     _predictor: Predictor
-    _verdict: Audit | Callable[[], Audit]  # worked out on first use
+    # These are worked out on first use. Networks, and models saved by sprl 0.2, have only the first.
+    _verdict: Audit | Callable[[], Audit]
+    _examiner: Examiner | Callable[[], Examiner] | None = None
+    _findings: Findings | Callable[[], Findings] | None = None
+
+    def _part(self, name: str) -> Any:
+        if callable(part := getattr(self, name)):
+            setattr(self, name, part := part())
+        return part
 
     @property
     def _audit(self) -> Audit:
-        verdict = self._verdict
-        self._verdict = audit = verdict if isinstance(verdict, Audit) else verdict()
-        return audit
+        return self._part("_verdict")
+
+    def _with_audit(self, audit: Audit) -> Model:
+        model = Model(
+            **{f.name: getattr(self, f.name) for f in fields(Model)} | {"_verdict": audit}
+        )
+        model._table = self._table
+        return model
 
     def _linear(self, name: str) -> LinearPredictor:
         if not isinstance(self._predictor, LinearPredictor):
@@ -129,7 +144,8 @@ class Model(Reviewing):
     def _stored(self) -> dict[str, Any]:
         """The fields that make this model, with every row's values in memory."""
         stored = {field.name: getattr(self, field.name) for field in fields(Model)}
-        return stored | {"selected": np.asarray(self.selected), "_verdict": self._audit}
+        stored |= {name: self._part(name) for name in ("_verdict", "_examiner", "_findings")}
+        return stored | {"selected": np.asarray(self.selected)}
 
     def _summary(self) -> tuple[str, list[tuple[str, str]]]:
         facts = [("loss", str(self.params["loss"]))]

@@ -126,6 +126,7 @@ class Engine:
         self.units = units
         units.impose(self.design)
         self._solver: core.Solver | None = None
+        self._labels: Array | None = None
 
     def evidence(self, run: Run) -> Evidence:
         if run.judge is not None:
@@ -136,7 +137,7 @@ class Engine:
         n_classes, trusted = self.targets.n_classes, evidence.trusted
         correction = options.correction, evidence.likelihoods
         return compile_loss(
-            options.loss, evidence.y, n_classes, trusted, *correction, hinge_rounding
+            options.loss, evidence.observed, n_classes, trusted, *correction, hinge_rounding
         )
 
     def solver(self, run: Run, evidence: Evidence) -> core.Solver:
@@ -144,8 +145,11 @@ class Engine:
         kinds: dict[Any, Any] = {"squared": core.RidgeSolver, "hinge": core.HingeSolver}
         kind = kinds.get(run.options.loss, core.SmoothSolver)
         solver = self._solver
-        if solver is None or not isinstance(solver, kind):
+        # A ridge solver keeps sums of its labels, so other labels need a new one.
+        relabelled = kind is core.RidgeSolver and evidence.y is not self._labels
+        if solver is None or not isinstance(solver, kind) or relabelled:
             solver = self._solver = kind(self.design, self.loss(run.options, evidence))
+            self._labels = evidence.y
         elif isinstance(solver, core.SmoothSolver):
             solver.set_loss(self.loss(run.options, evidence))
         if isinstance(solver, core.SmoothSolver):

@@ -41,7 +41,9 @@ class LeaveOneOut:
         total = freedom + self.engine.units.intercept
         return variances * (total / max(float(weights @ variances), 1e-300))
 
-    def of_numbers(self, solver: core.Solver, weights: Floats, freedom: float) -> HeldOut:
+    def of_numbers(
+        self, solver: core.Solver, y: Floats, weights: Floats, freedom: float
+    ) -> HeldOut:
         """Exact for the clean rows, and for all rows where that is cheap or leverages are large."""
         design, normal, targets = self.design, solver.normal, self.engine.targets
         if design.uses_gram and (self.is_cheap or 4 * freedom > np.count_nonzero(weights)):
@@ -55,7 +57,7 @@ class LeaveOneOut:
                 variances /= np.maximum(1.1 * variances * self._with_copies(weights), 1)
         variances /= 1 - np.minimum(variances * self._with_copies(weights), MOST_LEVERAGE)
         scores = design.scores(solver.coefs)
-        scores[:, 0] -= variances * self._with_copies(weights * (targets.y - scores[:, 0]))
+        scores[:, 0] -= variances * self._with_copies(weights * (y - scores[:, 0]))
         return HeldOut(scores, variances)
 
     def _class_variances(self, normal: core.NormalMatrix, weights: Floats) -> Floats:

@@ -209,7 +209,7 @@ class LinearLearner:
         weights, options, settled = solver.coefs, run.options, True
         if self.targets.classes is None:
             freedom = solver.normal.degrees_of_freedom() if freedom is None else freedom
-            held_out = self.leave_one_out.of_numbers(solver, evidence.weights, freedom)
+            held_out = self.leave_one_out.of_numbers(solver, evidence.y, evidence.weights, freedom)
         else:
             loss, ridge = (
                 self.engine.loss(options, evidence),

@@ -60,7 +60,7 @@ class RowLoss:
         self.objective, self.start, self.weights = objective, start, evidence.weights[rows]
         self.loss = compile_loss(
             options.loss,
-            evidence.y[rows],
+            evidence.observed[rows],
             objective.n_classes,
             evidence.trusted[rows],
             options.correction,

@@ -46,7 +46,9 @@ def read_shards(
     task: Task | None,
     sample_weight: Any,
     original_y: Any,
+    classes: Array | None = None,
 ) -> Shards:
+    """`classes` are given only where y may lack some of them."""
     uniform = np.isscalar(sample_weight)
     given = {"y": required(y), "original_y": original_y}
     given["sample_weight"] = None if uniform else sample_weight
@@ -89,7 +91,8 @@ def read_shards(
     for name in pieces:
         rows.check_length(name, sum(sizes[name]), n_rows)
 
-    classes, blocks, first = choose_classes(distinct, task), [], 0
+    classes = choose_classes(distinct, task) if classes is None else classes
+    blocks, first = [], 0
     for table, length in zip(tables, lengths, strict=True):
         if length:
             columns = {
