@@ -56,17 +56,26 @@ def summed(fits: Sequence[Fit]) -> Fit:
     weights, scores = fits[0].weights, fits[0].scores
     for fit in fits[1:]:
         weights, scores = weights + fit.weights, scores + fit.scores
-    members = tuple(member for fit in fits for member in fit.members)
+    members: dict[int, Member] = {}  # A model that is in several fits is one member of their sum.
+    for model, mixing in (member for fit in fits for member in fit.members):
+        known = members.get(id(model))
+        members[id(model)] = Member(model, mixing if known is None else known.mixing + mixing)
     held_out = replace(fits[0].held_out, scores=scores)
-    return replace(fits[0], weights=weights, held_out=held_out, members=members)
+    return replace(fits[0], weights=weights, held_out=held_out, members=tuple(members.values()))
 
 
 class Columns(Protocol):
     """The numeric features on which a linear term can be fitted. There may be none."""
 
-    intercept: bool
-    n_features: int
-    row_size: float  # The mean squared length of a row.
+    @property
+    def intercept(self) -> bool: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def row_size(self) -> float:
+        """The mean squared length of a row."""
 
     def rows(self, positions: Positions) -> Any:
         """A few rows, as an array or a CSR matrix."""
@@ -92,10 +101,12 @@ class NoColumns:
 class Learner(Protocol):
     targets: Targets
     options: Options
-    columns: Columns
+
+    @property
+    def columns(self) -> Columns: ...
 
     def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
-        """Fit the evidence, going on from `previous`. With `loosen`, fit it more closely."""
+        """Fit the evidence, going on from `previous`. With `loosen`, retune how closely."""
 
     def options_of(self, fit: Fit) -> Options:
         """The user's options, with any that `fit` calibrated."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import cached_property
 
 from sprl._data.targets import Targets
@@ -12,6 +13,7 @@ from sprl._method.numbers import NumberSteps
 from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise
 from sprl._noise.measurement_fit import MeasurementFit, Pairs
+from sprl._noise.tolerance import with_tolerance
 
 ALL = os.environ.get("N_ALL")
 
@@ -32,6 +34,11 @@ class MeasurementSteps(NumberSteps):
 
     def stage(self, fit: Fit, before: Stage | None = None) -> Stage:
         return Stage(fit, *self.measurement_fit.estimate(fit.held_out))
+
+    def stack(self, candidates: Candidates) -> Stack:
+        """Only exact labels can show how large a prediction's errors are."""
+        paced = candidates.paced._replace(noise=with_tolerance(candidates.paced.noise, 0.0))
+        return super().stack(replace(candidates, paced=paced))
 
     def final_noise(self, fit: Fit, paced: Stage) -> Noise:  # type: ignore[override]
         return self.measurement_fit.estimate(fit.held_out, final=True)[0]

@@ -13,7 +13,7 @@ from sprl._base.types import Floats
 from sprl._data.problem import Priors
 from sprl._learners.interface import Fit, Learner
 from sprl._method.alternation import Stage, Steps
-from sprl._method.classes import LEAST_GAIN, ClassSteps
+from sprl._method.classes import LEAST_STRETCH, ClassSteps
 from sprl._noise.calibration import Adjustment, log_softmax
 from sprl._noise.classes import ClassNoise
 from sprl._noise.confusions import ConfusionFit, Confusions, overlap
@@ -74,7 +74,7 @@ class SourceSteps(ClassSteps):
         gain = max(1 + found[0], LEAST_SCORE_GAIN)
         bias: Floats = found[1:] + (1 - gain) * centre
         fit = fit.mapped(gain * np.eye(fit.scores.shape[1]), np.diff(bias) if c == 2 else bias)
-        fit = replace(fit, settled=fit.settled or gain <= LEAST_GAIN)
+        fit = replace(fit, settled=fit.settled or 1 / LEAST_STRETCH <= gain <= LEAST_STRETCH)
         weights = targets.weights[targets.used]
         surprises = noise.surprises(fit.scores, targets)[targets.used]
         return Stage(fit, noise, surprises * weights / weights.mean())

@@ -52,6 +52,10 @@ class Evidence:
         weights = targets.weights if rows is None else targets.weights * rows
         return cls(targets.y, weights, targets.used if rows is None else targets.used & rows)
 
+    def take(self, rows: Positions) -> Evidence:
+        columns = None if self.columns is None else self.columns[rows]
+        return Evidence(self.y[rows], self.weights[rows], self.trusted[rows], self.likelihoods, columns)
+
 
 class Verdict(NamedTuple):
     """What a noise model says of each row."""
