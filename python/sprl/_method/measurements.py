@@ -8,7 +8,7 @@ from functools import cached_property
 
 from sprl._data.targets import Targets
 from sprl._learners.interface import Fit, Learner
-from sprl._method.alternation import Stage, Steps
+from sprl._method.alternation import Candidates, Stack, Stage, Steps
 from sprl._method.numbers import NumberSteps
 from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise

@@ -54,7 +54,9 @@ class Evidence:
 
     def take(self, rows: Positions) -> Evidence:
         columns = None if self.columns is None else self.columns[rows]
-        return Evidence(self.y[rows], self.weights[rows], self.trusted[rows], self.likelihoods, columns)
+        return Evidence(
+            self.y[rows], self.weights[rows], self.trusted[rows], self.likelihoods, columns
+        )
 
 
 class Verdict(NamedTuple):

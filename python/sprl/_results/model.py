@@ -24,12 +24,13 @@ from sprl._results.examiner import Examiner
 from sprl._results.findings import Findings
 from sprl._results.header import NeedsCodeError
 from sprl._results.labelling import Labelling
+from sprl._results.report.writing import Reporting
 
 MOST_SHOWN_CLASSES = 8
 
 
 @dataclass(eq=False, repr=False)
-class Model(Labelling):
+class Model(Labelling, Reporting):
     """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
 
     Attributes:
@@ -48,7 +49,7 @@ class Model(Labelling):
     params: dict[str, Any]
     transition_matrix: Floats | None
     _predictor: Predictor
-    # These are worked out on first use. Networks, and models saved by sprl 0.2, have only the first.
+    # These are worked out on first use. Networks, and models of sprl 0.2, have only the first.
     _verdict: Audit | Callable[[], Audit]
     _examiner: Examiner | Callable[[], Examiner] | None = None
     _findings: Findings | Callable[[], Findings] | None = None

@@ -155,7 +155,7 @@ def _of_numbers(mistakes: Mistakes, label: str) -> Iterator[Pattern]:
 def _cluster(
     changes: Floats, among: Flags, given: Floats, true: Floats
 ) -> tuple[float, Flags] | None:
-    """The rows that share one change, and how far the truth is from their labels once it is undone."""
+    """How tight the tightest cluster of changes is, and its rows."""
     ordered = np.sort(changes[among])
     size = max(len(ordered) // 4, LEAST_ROWS)
     if len(ordered) < size:
