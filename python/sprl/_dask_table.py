@@ -18,7 +18,7 @@ from sprl._data.columns.cells import is_missing
 from sprl._data.columns.embedding import Embedder
 from sprl._data.columns.encoder import TableEncoder
 from sprl._data.columns.label import Answers, LabelColumns, LabelReader
-from sprl._data.columns.mistakes import check_no_copy, check_verified
+from sprl._data.columns.mistakes import check_no_copy, read_checked_labels
 from sprl._data.columns.roles import Roles
 from sprl._data.columns.table import Table
 from sprl._data.frames import Origin
@@ -136,11 +136,10 @@ def _fit_on_sample(
     )
     # The sample shows which spelling is commonest, but only every row shows every class.
     labelled = Table(_join(sample[spellings.columns], spellings))
-    label_columns = LabelColumns.of(labelled, roles)
-    reader = LabelReader.fit(label_columns, replace(roles, confidence=None), options.task)
-    classes = reader.classes(label_columns, options.task)
-    answers, reader = reader.read(label_columns, classes), replace(reader, roles=roles)
-    check_verified(labelled, answers, roles)
+    reader, answers, classes = read_checked_labels(
+        labelled, replace(roles, confidence=None), options.task
+    )
+    reader = replace(reader, roles=roles)
     table = Table(sample)
     columns = {name: table.cells(name) for name in roles.features}
     sampled = reader.read(LabelColumns.of(table, roles), classes)

@@ -84,7 +84,7 @@ def fit_distributed(
         options.task,
         sample_weight,
         original_y,
-        known and known.classes,
+        known.classes if known else None,
     )
     if known is not None:
         shards = known.added_to(shards)

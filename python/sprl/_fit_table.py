@@ -77,8 +77,7 @@ def fit_table(
     from sprl._data.columns.attributes import TableAttributes
     from sprl._data.columns.embedding import read_embedder
     from sprl._data.columns.encoder import TableEncoder
-    from sprl._data.columns.label import LabelColumns, LabelReader
-    from sprl._data.columns.mistakes import check_no_copy, check_verified
+    from sprl._data.columns.mistakes import check_no_copy, read_checked_labels
     from sprl._data.columns.roles import Roles
     from sprl._data.columns.table import Table
     from sprl._results.table import TablePredictor
@@ -99,12 +98,8 @@ def fit_table(
 
     origin, lent, table = Origin.of(table, None), table, Table(table)
     roles = Roles.read(table.names, **parts)
-    label_columns = LabelColumns.of(table, roles)
-    reader = LabelReader.fit(label_columns, roles, early.task)
-    classes = reader.classes(label_columns, early.task)
-    answers = reader.read(label_columns, classes)
+    reader, answers, classes = read_checked_labels(table, roles, early.task)
     columns = {name: table.cells(name) for name in roles.features}
-    check_verified(table, answers, roles)
     check_no_copy(columns, answers, roles.label)
     origin.check_order("sample_weight", options.get("sample_weight"), "table.index")
     if weight is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,10 +33,9 @@ class SourceAnswers:
     @property
     def arrays(self) -> tuple[Positions, Array, Floats]:
         """As the core takes them. Arrays sent between Dask workers can arrive unaligned."""
-        starts, sources, values = (
-            np.require(each, requirements="A") for each in (self.starts, self.sources, self.values)
-        )
-        return starts, sources, values
+        starts, sources, values = self.starts, self.sources, self.values
+        aligned: Any = partial(np.require, requirements="A")
+        return aligned(starts), aligned(sources), aligned(values)
 
     @cached_property
     def counts(self) -> Positions:

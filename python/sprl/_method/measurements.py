@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,8 +13,6 @@ from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise
 from sprl._noise.measurement_fit import MeasurementFit, Pairs
 from sprl._noise.tolerance import with_tolerance
-
-ALL = os.environ.get("N_ALL")
 
 
 class MeasurementSteps(NumberSteps):
@@ -51,11 +48,7 @@ def number_steps(learner: Learner) -> Steps:
     if not learner.options.is_calibrated or (targets.original is None and not several):
         return NumberSteps(learner, targets)
     pairs = Pairs(targets, learner.options.n_threads or 1)
-    described = (
-        len(pairs.distortions.lines) > 0
-        or provenance.segment is not None
-        or (ALL and pairs.was_wrong(0).sum() >= 3)
-    )
+    described = len(pairs.distortions.lines) > 0 or provenance.segment is not None
     if several or (pairs.enough and described):
         return MeasurementSteps(learner, targets, pairs)
     return NumberSteps(learner, targets)

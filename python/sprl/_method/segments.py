@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sprl._base.types import Flags
 from sprl._data.attributes import Attributes, FeatureAttributes, Segment, segment_numbers
 from sprl._data.problem import Problem
 from sprl._data.targets import Targets
@@ -26,13 +27,13 @@ def faulty_segments(
     if len(rows) < LEAST_PAIRS or len(attributes.categorical) == 0:
         return ()
     paired = targets.take(rows)
-    wrong = paired.original != paired.y
+    wrong: Flags = np.asarray(paired.original != paired.y)
     if targets.classes is None and wrong.any():
         pairs = Pairs(paired)
         rows, limit = rows[pairs.rows], pairs.tolerance if tolerance is None else tolerance
         wrong = pairs.was_wrong(limit)
     classes = None if targets.classes is None else paired.y
-    found = find_segments(attributes.rows(rows), attributes.categorical, np.asarray(wrong), classes)
+    found = find_segments(attributes.rows(rows), attributes.categorical, wrong, classes)
     return tuple(map(attributes.named, found))
 
 

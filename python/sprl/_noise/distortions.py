@@ -22,6 +22,8 @@ LEAST_LOG_FACTOR = 3.0  # By this much a line must beat "unrelated", beyond its 
 LEAST_SLOPE = 1e-7  # A flatter line is a stuck value.
 SHARES = np.array([0.1, 0.5, 0.95])  # Of the wrong labels that a line may hold.
 LEAST_FREE_PAIRS = 8  # With fewer, a line keeps the slope or the offset that it started with.
+MANY_EXACT = 0.15  # Rounding alone seldom makes a greater share of imprecise labels exact.
+FAR = 2.0  # Labels with greater errors say little, and are no measurement.
 LEAST_STUCK = 3
 STUCK_EXCESS = 3  # A stuck value is this many times as common among wrong labels as true ones.
 
@@ -70,17 +72,15 @@ class Distortions:
 
     def usual_error(self, errors: Floats) -> float:
         """The size of the pairs' `errors` if nearly every label is a little off, and else 0."""
-        exact = np.abs(errors) <= EXACT
-        noisy = (
-            self.lines[:, 2] > max(EXACT, 2 * self.least_scale) if len(self.lines) else exact[:0]
-        )
-        if not (noisy | self.is_noisy).any() or exact.mean() >= 1 / 2:
+        exact, scales = np.abs(errors) <= EXACT, self.lines[:, 2]
+        if not (self.is_noisy | (scales > max(EXACT, 2 * self.least_scale))).any():
             return 0.0
-        # Beside many exact labels, others that are all off in one direction are simply wrong.
-        bias = median(errors[~exact])
-        if exact.mean() > 1 / 4 and abs(bias) > 2 * deviation(errors[~exact] - bias):
+        if exact.mean() >= 1 / 2:
             return 0.0
-        return deviation(errors[~exact])
+        # Beside many exact labels, others that are far off, or all off one way, are simply wrong.
+        size, bias = deviation(errors[~exact]), median(errors[~exact])
+        one_way = abs(bias) > 2 * deviation(errors[~exact] - bias)
+        return 0.0 if exact.mean() > MANY_EXACT and (one_way or size > FAR) else size
 
 
 def _junk(given: Floats) -> tuple[float, float]:
@@ -170,7 +170,7 @@ def _refined(
             offset = np.average(given - slope * true, weights=weights)
         scale = max(math.sqrt(weights @ gaps**2 / max(on_line.sum() - 1, 1)), least_scale)
     # A line that is flat beside its error says nothing of the truth.
-    if (on_line > 0.5).sum() < 2 or abs(slope) < max(LEAST_SLOPE, scale / 10):
+    if (on_line > 0.5).sum() < 2 or abs(slope) < max(LEAST_SLOPE, scale / (2 * FAR)):
         return None
     if np.ptp(given[on_line > 0.5]) == 0:
         return None

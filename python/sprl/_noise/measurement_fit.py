@@ -114,8 +114,8 @@ class MeasurementFit:
         self.true, self.labelled = reading.standard(own.y), pairs.known[self.rows]
         self.checked = own.clean & plausible[self.rows]
         self.weights = own.weights / own.weights.mean()
-        worth = NOISY_WORTH * max(np.count_nonzero(own.sampled), LEAST_PAIRS)
-        discount = min(1, worth / max(np.count_nonzero(~own.sampled), 1))
+        worth = NOISY_WORTH * max(int(own.sampled.sum()), LEAST_PAIRS)
+        discount = min(1, worth / max(int((~own.sampled).sum()), 1))
         self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
 
         found = pairs.distortions

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sprl._base.types import Flags, Floats
+from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise.confidence import ranks
 from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
@@ -37,11 +37,11 @@ class Rows(NamedTuple):
     measured: Floats  # The given label, or the pooled answers.
     unreliability: Floats  # This multiplies the variance of its error.
     confidence: Floats  # Its rank, with a mean of 0 and a variance of 1.
-    parts: Floats  # The part of the table, which has its own share of each component.
+    parts: Array  # The part of the table, which has its own share of each component.
     predictions: Floats
     variances: Floats
 
-    def take(self, rows: Floats | Flags | slice) -> Rows:
+    def take(self, rows: Flags | slice) -> Rows:
         return Rows(*(each[rows] for each in self))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl._base import core
-from sprl._base.types import Floats
+from sprl._base.types import Array, Floats, Positions
 from sprl._data.provenance import SourceAnswers
 from sprl._noise.statistics import DEVIATIONS_PER_MEDIAN, median, typical_size
 
@@ -43,9 +43,9 @@ class Pooling:
                 break
         return replace(pooling, lines=lines)
 
-    def _standard(self, answers: SourceAnswers) -> tuple[Floats, Floats, Floats]:
+    def _standard(self, answers: SourceAnswers) -> tuple[Positions, Array, Floats]:
         values = ((answers.values - self.centre) / self.spread).clip(-1e40, 1e40)
-        return replace(answers, values=values).arrays  # type: ignore[return-value]
+        return replace(answers, values=values).arrays
 
     def measurements(self, answers: SourceAnswers, n_threads: int = 1) -> tuple[Floats, Floats]:
         """What each row's answers say of its true value, and the variance of that."""

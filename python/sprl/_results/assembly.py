@@ -49,7 +49,7 @@ def local_model(problem: Problem, plan: Plan, engine: Engine | None) -> Model:
 
     # The closures outlive the fit, so they must not hold X.
     origin, segments, tolerance = problem.origin, problem.segments, problem.priors.tolerance
-    names = problem.features and problem.features.names
+    names = problem.features.names if problem.features else None
     model = assemble(plan, targets.classes, names, selected, audit)
     plan = replace(plan, members=())
     model._examiner = lambda: examiner_of(plan, noise(), names, segments)

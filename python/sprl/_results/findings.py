@@ -34,7 +34,8 @@ class Findings:
         """The noise model and the scores measure numbers from `origin`."""
         kept, targets = targets.provenance, targets.measured_from(origin)
         answers = answers_of(targets)
-        rows, columns = answers.rows, [np.ones(len(answers.values))]
+        rows = answers.rows
+        columns: list[Array] = [np.ones(len(rows))]
         if targets.classes is None:
             means, variances = _moments(noise, held_out, targets)
             errors = answers.values - means[rows]
@@ -43,7 +44,9 @@ class Findings:
         else:
             posterior = posterior_of(noise, held_out, targets)
             columns += [posterior[rows, answers.values.astype(np.intp)]]
-        sums = np.array([np.bincount(answers.sources, c, answers.n_sources) for c in columns]).T
+        sums: Array = np.array(
+            [np.bincount(answers.sources, c, answers.n_sources) for c in columns]
+        ).T
         if isinstance(noise, MeasurementNoise):
             return cls(sums, len(targets.y), kept, held_out.variances)
         return cls(sums, len(targets.y), Provenance(segment=kept.segment))
@@ -52,7 +55,8 @@ class Findings:
     def of_audit(cls, audit: Audit, classes: Array | None) -> Findings:
         """For a model that keeps no noise model, and so has one source."""
         mistakes = Mistakes.of(audit)
-        wrong, columns = mistakes.chances, [np.ones(len(mistakes.chances))]
+        wrong = mistakes.chances
+        columns: list[Array] = [np.ones(len(wrong))]
         if classes is None:
             errors = mistakes.given - mistakes.true
             columns += [wrong * errors, wrong * errors**2]

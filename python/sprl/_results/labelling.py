@@ -98,10 +98,12 @@ class Labelling(Reviewing):
             >>> model.patterns()[["description", "rate_inside", "rate_outside"]]
         """
         examiner, findings = self._part("_examiner"), self._part("_findings")
-        segments = (examiner.segments, findings.provenance.segment) if examiner else ((), None)
+        segments, numbers = (
+            (examiner.segments, findings.provenance.segment) if examiner else ((), None)
+        )
         names = self._source_names()
         label = names[0] if len(names) == 1 else "mean" if self.classes is None else "majority"
-        columns = find_patterns(self._audit, self.classes, *segments, label)
+        columns = find_patterns(self._audit, self.classes, segments, numbers, label)
         return Origin(self._library()).table(columns)
 
     def issues(

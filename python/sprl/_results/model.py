@@ -64,10 +64,8 @@ class Model(Labelling, Reporting):
         return self._part("_verdict")
 
     def _with_audit(self, audit: Audit) -> Model:
-        model = Model(
-            **{f.name: getattr(self, f.name) for f in fields(Model)} | {"_verdict": audit}
-        )
-        model._table = self._table
+        model = Model(**{field.name: getattr(self, field.name) for field in fields(Model)})
+        model._verdict, model._table = audit, self._table
         return model
 
     def _linear(self, name: str) -> LinearPredictor:

@@ -94,7 +94,7 @@ def _confusions(mistakes: Mistakes, classes: Array, label: str) -> list[Pattern]
     """A confusion stands out if it is far commoner than the others are on average."""
     c, given, true = len(classes), mistakes.given, mistakes.true
 
-    def counted(weights: Floats) -> Floats:
+    def counted(weights: Floats) -> Array:
         counts = np.bincount(true * c + given, weights * mistakes.chances, c * c).reshape(c, c)
         return counts + np.diag(np.bincount(given, weights * (1 - mistakes.chances), c))
 

@@ -146,18 +146,13 @@ class LabelReader:
         classes, missing = labels.read_column(self.roles.label, spelled).present, np.isnan(values)
         return Column(classes[values[~missing].astype(np.intp)], missing, categorical=True)
 
-    def classes(self, columns: LabelColumns, task: Task | None) -> Array | None:
-        """Those of all columns. Only of a single source are the old labels left out."""
-        if len(self.roles.labels) == 1:
-            answers = self.read(columns, None)
-            y, clean_rows = answers.y, np.flatnonzero(answers.clean)
-        else:
-            *given, verified, reviewed = self._values(columns)
-            values = np.concatenate([verified, reviewed, *given])
-            y = self._column(values if self.spellings is None else np.unique(values))
-            clean_rows = np.arange(len(verified) + len(reviewed))
-        labels.check_minus_one(y, clean_rows, task)
-        return choose_classes(y, task)
+    def classes_of_all(self, columns: LabelColumns, task: Task | None) -> Array | None:
+        """Those of several sources, of which one that never wins a vote is still a class."""
+        *given, verified, reviewed = self._values(columns)
+        values = np.concatenate([verified, reviewed, *given])
+        every = self._column(values if self.spellings is None else np.unique(values))
+        labels.check_minus_one(every, np.arange(len(verified) + len(reviewed)), task)
+        return choose_classes(every, task)
 
     def read(self, columns: LabelColumns, classes: Array | None) -> Answers:
         values, n_rows = self._values(columns), columns.table.n_rows

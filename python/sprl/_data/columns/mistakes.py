@@ -7,17 +7,34 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sprl._base.types import Array, Flags, Positions
+from sprl._base.types import Array, Flags, Positions, Task
 from sprl._data.columns.cells import Cells, Coded, as_coded, is_missing
-from sprl._data.columns.label import Answers
+from sprl._data.columns.label import Answers, LabelColumns, LabelReader
 from sprl._data.columns.roles import Roles
 from sprl._data.columns.table import Table
+from sprl._data.labels import check_minus_one
+from sprl._data.targets import choose_classes
 
 FIRST_LOOK = 8  # Nearly every feature differs from the label within this many rows.
 FLOAT32_ROUNDING = 2e-7  # A copy may have been stored with fewer digits.
 
 
-def check_verified(table: Table, answers: Answers, roles: Roles) -> None:
+def read_checked_labels(
+    table: Table, roles: Roles, task: Task | None
+) -> tuple[LabelReader, Answers, Array | None]:
+    """A reader of the label columns, what it reads, and the classes if there are any."""
+    columns, several = LabelColumns.of(table, roles), len(roles.labels) > 1
+    reader = LabelReader.fit(columns, roles, task)
+    classes = reader.classes_of_all(columns, task) if several else None
+    answers = reader.read(columns, classes)
+    _check_verified(table, answers, roles)
+    if several:
+        return reader, answers, classes
+    check_minus_one(answers.y, np.flatnonzero(answers.clean), task)
+    return reader, answers, choose_classes(answers.y, task)
+
+
+def _check_verified(table: Table, answers: Answers, roles: Roles) -> None:
     """Refuse a column of true labels that marks rows, or has a placeholder on unchecked ones."""
     for name, filled in (roles.verified, answers.verified), (roles.reviewed, answers.reviewed):
         if name is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,8 @@ class Roles:
     @classmethod
     def read(cls, names: Sequence[str], **given: Any) -> Roles:
         """`given` has each argument of `fit_table` that names columns."""
-        found = {role: _read_names(role, value, names) for role, value in given.items()}
+        found: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        found |= {role: _read_names(role, value, names) for role, value in given.items()}
         if not found["label"]:
             raise ValueError("label must name one column or several, not 0.")
         for role in ("verified", "reviewed", "confidence"):
