@@ -17,7 +17,8 @@ from sprl._method.measurements import number_steps
 from sprl._method.plan import Judge, Plan
 from sprl._method.sources import class_steps
 from sprl._noise.classes import ClassNoise
-from sprl._noise.paired_classes import with_pairs
+from sprl._noise.paired_classes import overall_transition, with_pairs
+from sprl._noise.sources import SourceNoise
 from sprl._noise.statistics import softmax
 from sprl._noise.tolerance import with_tolerance
 
@@ -61,6 +62,8 @@ def conclude(
         history, options, transition = candidates.outcome.history, run.options, run.transition
     if run is None and options.correction and isinstance(noise, ClassNoise):
         transition = noise.believed_transition()
+    elif isinstance(noise, SourceNoise):
+        transition = overall_transition(judge, fit.held_out, targets)
 
     weights = judged_weights = learner.expanded(fit.weights)
     bias = None

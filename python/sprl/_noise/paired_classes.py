@@ -44,6 +44,15 @@ def posterior_of(noise: Noise, held_out: HeldOut, targets: Targets) -> Floats:
     return posterior
 
 
+def overall_transition(noise: Noise, held_out: HeldOut, targets: Targets) -> Floats:
+    """[i, j] is the expected share of the rows of true class i whose given label is j."""
+    given, known = given_labels(targets)
+    weighted = posterior_of(noise, held_out, targets).T * (targets.weights * known)
+    counts = np.array([np.bincount(given, each, targets.n_classes) for each in weighted])
+    counts += LEAST_CHANCE * np.eye(targets.n_classes)
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
 def unverified(targets: Targets) -> Targets:
     """With the old labels back on the clean rows."""
     y, known = given_labels(targets)
