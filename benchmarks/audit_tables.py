@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -81,14 +82,11 @@ class AuditTable:
         loss = self.test_losses(model).mean()
         return float(loss if self.has_classes else np.sqrt(loss / self.test_truth.var()))
 
+    @cached_property
     def given(self) -> pd.Series:
-        """The majority or the mean of each row's labels, or nothing where it has none."""
-        if self.sources.shape[1] == 1:
-            return self.sources.iloc[:, 0]
-        if not self.has_classes:
-            return self.sources.mean(axis=1)
-        counts = pd.DataFrame({k: self.sources.eq(k).sum(axis=1) for k in np.unique(self.truth)})
-        return counts.idxmax(axis=1).where(counts.any(axis=1))
+        """The label that sprl judges, which is the majority or the mean if there are several."""
+        model = self.fit(np.empty(0, int), learner="linear")
+        return model.issues(len(self.truth))["given"].reindex(self.features.index)
 
 
 def parser(description: str | None, most_rows: int) -> argparse.ArgumentParser:

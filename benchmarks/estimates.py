@@ -62,7 +62,7 @@ def error_on_test_rows(table: AuditTable, model: sprl.Model) -> tuple[float, flo
 def records(table: AuditTable, n_verified: int, n_draws: int, **options: Any) -> Iterator[Any]:
     """One for each draw, quantity and class."""
     classes, main = np.unique(table.truth), "share" if table.has_classes else "mean"
-    true_values, guesses = (as_columns(table, y, classes) for y in (table.truth, table.given()))
+    true_values, guesses = (as_columns(table, y, classes) for y in (table.truth, table.given))
     for draw in range(n_draws):
         rng = np.random.default_rng([n_verified, draw])
         verified = rng.choice(len(table.truth), n_verified, replace=False)

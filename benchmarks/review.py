@@ -58,7 +58,7 @@ def encoded(features: pd.DataFrame) -> Any:
 
 
 def cleanlab_finds(table: AuditTable, verified: Array) -> int:
-    checked, given = np.isin(np.arange(len(table.truth)), verified), table.given()
+    checked, given = np.isin(np.arange(len(table.truth)), verified), table.given
     rows = np.flatnonzero(given.notna() | checked)
     classes, truth = np.unique(table.truth[rows], return_inverse=True)
     X, checked = encoded(table.features)[rows], checked[rows]

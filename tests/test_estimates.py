@@ -92,7 +92,6 @@ def test_whole_fits_cover_the_truth_and_beat_the_sample_alone():
     assert np.mean(widths) < 0.5 * 2 * 1.96 * 0.05
 
 
-@pytest.mark.filterwarnings("ignore:Clean row")
 def test_a_mean_is_covered_when_every_label_is_biased():
     data, rng = make_regression(0, 1000, 4, 0), np.random.default_rng(0)
     truth = data.y_true + rng.normal(size=1000)

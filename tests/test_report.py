@@ -154,3 +154,24 @@ def test_figures_keep_the_digits_that_matter():
     assert list(map(percent, (0, 0.004, 0.25, 0.996))) == ["0%", "0.4%", "25%", "99.6%"]
     assert list(map(amount, (0, 1200.0, 0.012345, 1e160))) == ["0", "1,200", "0.01235", "1e+160"]
     assert amount(2024.3712, precision=0.05) == "2,024.371"
+
+
+def test_sources_and_a_faulty_segment_are_shown(tmp_path):
+    table, truth = make_orders(1500)
+    flipped, draws = (
+        np.where(truth == "late", "on time", "late"),
+        np.random.default_rng(0).random(1500),
+    )
+    table["label"] = np.where(draws < np.where(table["city"] == "Oslo", 0.8, 0.02), flipped, truth)
+    table = table.replace("Oslo", MARKUP)
+    model = sprl.fit_table(table, "label", verified="checked", learner="linear")
+    found, page = model.patterns().iloc[0], Page(model, tmp_path)
+    assert "<script>" in found["description"]
+    assert page.tables["patterns"][1][::2] == [found["description"], percent(found["rate_inside"])]
+
+    table[MARKUP] = np.where(draws < 0.5, truth, None)
+    model = sprl.fit_table(table, [MARKUP, "label"], verified="checked", learner="linear")
+    page = Page(model, tmp_path)
+    assert page.column("sources", "Source") == ["label", MARKUP]
+    assert page.column("sources", "Right") == list(map(percent, model.sources()["accuracy"][::-1]))
+    assert "script" not in page.tags

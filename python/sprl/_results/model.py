@@ -23,14 +23,13 @@ from sprl._results.audit import Audit
 from sprl._results.examiner import Examiner
 from sprl._results.findings import Findings
 from sprl._results.header import NeedsCodeError
-from sprl._results.labelling import Labelling
 from sprl._results.report.writing import Reporting
 
 MOST_SHOWN_CLASSES = 8
 
 
 @dataclass(eq=False, repr=False)
-class Model(Labelling, Reporting):
+class Model(Reporting):
     """A fitted model, and its verdict on each training label. `sprl.fit` makes one.
 
     Attributes:

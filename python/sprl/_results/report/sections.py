@@ -13,6 +13,7 @@ from sprl._data import frames
 from sprl._results import own_columns
 from sprl._results.audit import SUSPECT, Audit
 from sprl._results.estimates import NoEstimateError
+from sprl._results.labelling import Labelling
 from sprl._results.report.wording import amount, cell, count, percent
 from sprl._results.reviewing import Reviewing
 
@@ -59,6 +60,40 @@ def supported_estimate(model: Reviewing, quantity: str, **how: Any) -> dict[str,
         return model._estimates(quantity, **how)
     except NoEstimateError:
         return None
+
+
+def _lines_of(table: Any, *names: str) -> list[tuple[Any, ...]]:
+    """Those columns of a frame of any library, a row at a time."""
+    return list(zip(*(np.asarray(table[name]) for name in names), strict=True))
+
+
+def _rate(rate: float) -> str | Bar:
+    return "" if np.isnan(rate) else Bar(percent(rate), rate)
+
+
+def patterns(model: Labelling) -> Grid | None:
+    """Confusions have a table of their own."""
+    names = "kind", "description", "rows", "rate_inside", "rate_outside"
+    lines = [
+        (cell(description), count(n_rows), _rate(inside), _rate(outside))
+        for kind, description, n_rows, inside, outside in _lines_of(model.patterns(), *names)
+        if kind != "confusion"
+    ]
+    return _grid(("What stands out", "Rows", "Wrong there", "Wrong elsewhere"), lines)
+
+
+def sources(model: Labelling) -> Grid | None:
+    """Those that gave the most answers come first."""
+    quality = ("bias", "spread") if model.classes is None else ("accuracy",)
+    found = _lines_of(model.sources(), "source", "answers", "coverage", *quality)
+    shown: Any = amount if model.classes is None else _rate
+    lines = [
+        (cell(name), count(n_answers), percent(coverage), *map(shown, figures))
+        for name, n_answers, coverage, *figures in sorted(found, key=lambda line: -line[1])
+        if n_answers
+    ]
+    header = ("Too high by, on average", "Scatter") if model.classes is None else ("Right",)
+    return _grid(("Source", "Answers", "Share of rows", *header), lines)
 
 
 def _class_totals(audit: Audit, n_classes: int) -> tuple[Array, ...]:

@@ -10,11 +10,11 @@ from typing import Any
 from sprl._base.extras import needs_extra
 from sprl._base.scalars import check_count
 from sprl._results.audit import Audit
+from sprl._results.labelling import Labelling
 from sprl._results.report import sections, wording
-from sprl._results.reviewing import Reviewing
 
 
-class Reporting(Reviewing):
+class Reporting(Labelling):
     def report(
         self,
         path: str | os.PathLike[str],
@@ -60,6 +60,8 @@ class Reporting(Reviewing):
             self._headline(),
             title=wording.cell(title),
             by_column=None if by is None else sections.by_column(self, self._split(by, table)),
+            patterns=sections.patterns(self),
+            sources=sections.sources(self),
             by_label=sections.by_label(self),
             confusions=sections.confusions(self),
             shares=sections.shares(self),
