@@ -65,8 +65,7 @@ def make_plan(problem: Problem, linear: LinearLearner) -> Plan:
     elif is_noisy:
         candidates = _for_noisy_classes(steps, linear_candidates)
     else:
-        plain = steps.first_fit()
-        candidates = alternation.candidates_from(steps, plain, steps.start(plain))
+        candidates = _for_classes(steps, trees)
     if not (candidates.plain.members or candidates.paced.fit.members):
         steps, candidates = linear_steps, linear_candidates
     return driver.conclude(steps, candidates, priors, linear.units, None)
@@ -80,6 +79,14 @@ def _for_numbers(steps: Steps, linear: Candidates) -> Candidates:
     plain = steps.first_fit()
     starts = linear.paced, steps.stage(plain, linear.paced)
     start = min(starts, key=lambda stage: stage.surprises.sum())
+    return alternation.candidates_from(steps, plain, start)
+
+
+def _for_classes(steps: Steps, trees: TreeLearner) -> Candidates:
+    """Where the labels are probably right, the rounds start from the plain trees."""
+    plain = steps.first_fit()
+    start = steps.start(plain)
+    trees.stake = start.noise.belief
     return alternation.candidates_from(steps, plain, start)
 
 

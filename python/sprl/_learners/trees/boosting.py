@@ -18,7 +18,7 @@ from sprl._learners.trees.objective import Objective
 from sprl._learners.trees.predictor import TreePredictor
 
 STRIDE = 4  # The folds take this many iterations between looks at the held-out loss.
-MOST_STRIDES = 50
+MOST_STRIDES = 25  # As many iterations as LightGBM takes by default.
 PATIENCE = 2  # A run ends after this many strides without progress.
 # Progress is a fall of this share of the loss. Wrong labels add a loss that nothing can remove, so
 # the second share, of the fall so far, is also enough.
@@ -32,7 +32,7 @@ SETTINGS = {
     "force_col_wise": True,  # Otherwise LightGBM times both ways, and fits do not repeat.
     "feature_pre_filter": False,
     "learning_rate": 0.2,  # Twice the default, since averaging the folds smooths the steps.
-    "lambda_l2": 5.0,  # Rows that are already sure have no curvature, and would cause long steps.
+    "lambda_l2": 2.0,  # Rows that are already sure have no curvature, and would cause long steps.
     "max_bin": 127,
 }
 

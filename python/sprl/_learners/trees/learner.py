@@ -56,6 +56,7 @@ class TreeLearner:
         self.folds = on_new_thread(
             lambda: bin_folds(matrix, categorical, targets.used, folds, self.settings)
         )
+        self.stake = 1.0  # The share in the final model that a further run can expect.
         self.runs: list[tuple[Objective, Fit]] = []
 
     def options_of(self, fit: Fit) -> Options:
@@ -75,7 +76,7 @@ class TreeLearner:
         if self.runs:
             changes = [_change(old, objective, fit) for old, fit in self.runs]
             is_spent = self.options.is_calibrated and len(self.runs) >= MOST_RUNS
-            if min(changes) < LEAST_CHANGE or is_spent:
+            if self.stake * min(changes) < LEAST_CHANGE or is_spent:
                 return self.runs[np.argmin(changes)][1]
         fit = self._blended(objective, self._boosted(objective))
         self.runs.append((objective, fit))
