@@ -31,7 +31,7 @@ def assign_folds(targets: Targets, groups: Positions | None, n_folds: int, seed:
     rows = first_rows[order]
     strata = (2 * targets.used + targets.clean)[rows].astype(np.int16)
     if targets.classes is not None:
-        strata += 4 * targets.y[rows].astype(np.int16)
+        strata += 4 * (targets.y * targets.used)[rows].astype(np.int16)
     folds = np.empty(len(order), np.intp)
     folds[order[np.argsort(strata, kind="stable")]] = np.arange(len(order)) % n_folds
     return folds[groups]

@@ -20,6 +20,7 @@ from sprl._noise.statistics import is_clearly_positive
 GROWTH = 1.6  # Of the threshold, in a round.
 FIRST_THRESHOLD = KEEP_BELOW / GROWTH**3
 NEGLIGIBLE = 0.02  # A candidate with less belief or a smaller share is not worth its time.
+LEAST_RISE = 0.5  # In nats. The noise model can creep on for hundreds of rounds by less.
 LEAST_ROWS_ALONE = 50  # Fewer rows cannot both fit and judge a flexible model.
 
 
@@ -123,9 +124,9 @@ class _Loop:
                 best = stage
                 self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             gains = before.surprises - stage.surprises
-            rising = (
-                is_clearly_positive(gains) if options.tol is None else gains.sum() > options.tol
-            )
+            rising = gains.sum() > (LEAST_RISE if options.tol is None else options.tol)
+            if options.tol is None:
+                rising = rising and is_clearly_positive(gains)
             if number > 0 and not rising:
                 return best
             threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)

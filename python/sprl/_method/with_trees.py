@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from sprl._base.threads import single_threaded
@@ -14,7 +12,7 @@ from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.trees.learner import TreeLearner
 from sprl._learners.trees.predictor import tree_matrix
 from sprl._method import alternation, driver
-from sprl._method.alternation import NEGLIGIBLE, Candidates, Steps
+from sprl._method.alternation import Candidates, Stage, Steps
 from sprl._method.plan import Plan
 
 # With fewer rows, a fold has too few leaves to improve on a linear model.
@@ -23,6 +21,7 @@ LEAST_ROWS, LEAST_ROWS_PER_CLASS = 200, 50
 LEAST_EMBEDDING_COLUMNS = 200
 MOST_COLUMNS = 1000  # Beyond these, even finding that trees do not help costs many linear fits.
 PROBED_ROWS = 100
+SLIGHT_NOISE = 0.03  # With fewer wrong classes, recalibrated plain trees are as good as new ones.
 
 
 def uses_trees(problem: Problem) -> bool:
@@ -50,49 +49,39 @@ def _is_embedding(sample: Array) -> bool:
 
 @single_threaded()
 def make_plan(problem: Problem, linear: LinearLearner) -> Plan:
+    """If no candidate keeps any trees, the plan is that of the linear model."""
     priors, views = problem.priors, problem.views
     linear_steps, linear_candidates = driver.find_candidates(driver.steps_for(linear, priors))
-    paced = linear_candidates.paced
-    is_noisy = paced.noise.belief > 0.5
-    base = paced.fit if is_noisy or linear.targets.classes is None else linear_candidates.plain
+    # Wrong numbers can ruin a plain linear fit. Wrong classes only make it less sure.
+    is_classes = linear.targets.classes is not None
+    base = linear_candidates.plain if is_classes else linear_candidates.paced.fit
     matrix, categorical = tree_matrix(views or problem.X), views.categorical if views else ()
     trees = TreeLearner(linear, base, matrix, categorical)
     steps = driver.steps_for(trees, priors).with_targets(linear_steps.targets)
-    if not problem.options.is_calibrated:
-        steps, candidates = driver.find_candidates(steps)
-    elif linear.targets.classes is None:
-        candidates = _for_numbers(steps, linear_candidates)
-    elif is_noisy:
-        candidates = _for_noisy_classes(steps, linear_candidates)
+    if problem.options.is_calibrated:
+        candidates = _find_candidates(steps, trees, linear_candidates.paced)
     else:
-        candidates = _for_classes(steps, trees)
+        steps, candidates = driver.find_candidates(steps)
     if not (candidates.plain.members or candidates.paced.fit.members):
         steps, candidates = linear_steps, linear_candidates
     return driver.conclude(steps, candidates, priors, linear.units, None)
 
 
-def _for_numbers(steps: Steps, linear: Candidates) -> Candidates:
-    """The rounds start from the plain trees if they explain the labels better.
+def _find_candidates(steps: Steps, trees: TreeLearner, linear: Stage) -> Candidates:
+    """The rounds go on from the linear model or the plain trees, whichever explains the labels.
 
-    A linear model takes a sharp bend for wrong labels, and would hide those rows from the trees.
+    A linear model takes a sharp bend or an exception for wrong labels. Its noise model would hide
+    those rows from the trees, and so confirm itself.
     """
-    plain = steps.first_fit()
-    starts = linear.paced, steps.stage(plain, linear.paced)
-    start = min(starts, key=lambda stage: stage.surprises.sum())
+    plain, is_classes = steps.first_fit(), steps.targets.classes is not None
+    start = steps.start(plain) if is_classes else steps.stage(plain, linear)
+    if linear.surprises.sum() < start.surprises.sum():
+        start, trees.base = linear, linear.fit
+    if is_classes and _share_wrong(steps, start) < SLIGHT_NOISE:
+        return Candidates(steps.calibrated(plain, None), start, rounds=())
     return alternation.candidates_from(steps, plain, start)
 
 
-def _for_classes(steps: Steps, trees: TreeLearner) -> Candidates:
-    """Where the labels are probably right, the rounds start from the plain trees."""
-    plain = steps.first_fit()
-    start = steps.start(plain)
-    trees.stake = start.noise.belief
-    return alternation.candidates_from(steps, plain, start)
-
-
-def _for_noisy_classes(steps: Steps, linear: Candidates) -> Candidates:
-    """The rounds start from the linear noise model. Plain trees are grown only if it is doubted."""
-    candidates = alternation.candidates_from(steps, linear.plain, linear.paced)
-    if candidates.paced.noise.belief > 1 - NEGLIGIBLE:
-        return candidates
-    return replace(candidates, plain=steps.calibrated(steps.first_fit(), None))
+def _share_wrong(steps: Steps, stage: Stage) -> float:
+    chances = stage.noise.chances(stage.fit.held_out, steps.targets)
+    return float(chances[steps.targets.used].mean())

@@ -11,6 +11,7 @@ from sprl._base.types import Floats
 from sprl._data.views import Views
 from sprl._learners.interface import Predictor
 from sprl._learners.linear.predictor import LinearPredictor
+from sprl._learners.trees.predictor import TreePredictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,10 @@ class BlendPredictor:
         if len(self.linear.weights) > 1:
             scores = self.linear.scores(X.linear if isinstance(X, Views) else X)
         for member, mixing in self.members:
-            scores = scores + np.einsum(
-                "ij,jk", member.scores(X), mixing
-            )  # BLAS would wake threads.
+            # A matrix product would wake BLAS's threads.
+            scores = scores + np.einsum("ij,jk", member.scores(X), mixing)
         return scores
+
+    def facts(self) -> list[tuple[str, str]]:
+        has_trees = any(isinstance(member, TreePredictor) for member, _ in self.members)
+        return [("learner", "boosted trees on a linear model")] if has_trees else []

@@ -33,4 +33,4 @@ class TablePredictor:
         return self.inner.scores(views.linear if takes_matrix else views)
 
     def facts(self) -> list[tuple[str, str]]:
-        return self.encoder.facts()
+        return [*getattr(self.inner, "facts", list)(), *self.encoder.facts()]

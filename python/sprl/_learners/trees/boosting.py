@@ -77,8 +77,9 @@ class _Grower:
     def grow(self, cancelled: Event) -> float:
         """The held-out loss after one more stride."""
         for _ in range(STRIDE):
-            if not cancelled.is_set():
-                self.booster.update(fobj=self._derivatives)
+            if cancelled.is_set():
+                break
+            self.booster.update(fobj=self._derivatives)
         self.booster.eval_valid(self._record)
         return self.loss()
 

@@ -43,7 +43,7 @@ class TreeLearner:
     def __init__(
         self, linear: LinearLearner, base: Fit, matrix: Any, categorical: tuple[int, ...]
     ) -> None:
-        self.linear, self.columns, self.base = linear, linear.columns, replace(base, settled=True)
+        self.linear, self.columns, self.base = linear, linear.columns, base
         self.targets, self.options = targets, options = linear.targets, linear.options
         seed, is_large = options.seed or 0, targets.used.sum() >= LARGE_ROWS
         self.settings = SETTINGS | {
@@ -56,7 +56,6 @@ class TreeLearner:
         self.folds = on_new_thread(
             lambda: bin_folds(matrix, categorical, targets.used, folds, self.settings)
         )
-        self.stake = 1.0  # The share in the final model that a further run can expect.
         self.runs: list[tuple[Objective, Fit]] = []
 
     def options_of(self, fit: Fit) -> Options:
@@ -67,7 +66,7 @@ class TreeLearner:
 
     def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
         if not self.folds or not evidence.weights.any():
-            return self.base
+            return replace(self.base, settled=True)
         if evidence.likelihoods is not None:
             # Rows are admitted for agreeing with the last fit. Trees would chase that agreement for
             # many rounds, and gain little over the corrected loss of every noisy row.
@@ -76,9 +75,9 @@ class TreeLearner:
         if self.runs:
             changes = [_change(old, objective, fit) for old, fit in self.runs]
             is_spent = self.options.is_calibrated and len(self.runs) >= MOST_RUNS
-            if self.stake * min(changes) < LEAST_CHANGE or is_spent:
+            if min(changes) < LEAST_CHANGE or is_spent:
                 return self.runs[np.argmin(changes)][1]
-        fit = self._blended(objective, self._boosted(objective))
+        fit = replace(self._blended(objective, self._boosted(objective)), settled=True)
         self.runs.append((objective, fit))
         return fit
 

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from sprl._base.extras import needs_extra
 
 Result = TypeVar("Result")
@@ -25,10 +27,15 @@ def lightgbm() -> Any:
     return lightgbm
 
 
+def _silence() -> None:
+    """LightGBM keeps a log level for each thread, which only a call with parameters can set."""
+    lightgbm().Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
+
+
 @contextmanager
 def side_by_side(n_threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
     """Yields a `map` over so many new threads. On Ctrl-C it waits only for the calls under way."""
-    pool = ThreadPoolExecutor(n_threads)
+    pool = ThreadPoolExecutor(n_threads, initializer=_silence)
     try:
         yield pool.map
     finally:
