@@ -40,7 +40,9 @@ def fit(learner, X, y, clean=CLEAN, **options):
     if learner != "estimator":
         return sprl.fit(X, y, clean, learner=learner, **options)
     is_numbers = np.asarray(y).dtype.kind == "f" and len(np.unique(y)) > 10
-    return sprl.fit(X, y, clean, estimator=Ridge() if is_numbers else LogisticRegression(), **options)
+    return sprl.fit(
+        X, y, clean, estimator=Ridge() if is_numbers else LogisticRegression(), **options
+    )
 
 
 @cache
@@ -74,7 +76,7 @@ def test_right_labels_are_left_alone(learner, task):
 
 @pytest.mark.parametrize("task", TASKS[:2])
 def test_probabilities_are_those_of_the_true_class(learner, task):
-    model, (X, truth) = fitted(learner, task), draw(task, seed=1)
+    model, X = fitted(learner, task), draw(task, seed=1)[0]
     chances = model.predict_proba(X)
     assert_allclose(chances.sum(axis=1), 1)
     assert_array_equal(chances.argmax(axis=1), model.predict(X))
@@ -119,7 +121,7 @@ def test_class_weight_favours_a_class(learner):
 def test_missing_labels_are_filled_in(learner, task):
     (X, truth), missing = draw(task), np.arange(N_ROWS) >= 600
     model = fit(learner, X, np.where(missing, np.nan, noisy(task)))
-    assert np.corrcoef(model._audit.best[missing], truth[missing])[0, 1] > 0.85
+    assert np.corrcoef(model.labels()[missing], truth[missing])[0, 1] > 0.85
     assert not model.selected[missing].any()
 
 

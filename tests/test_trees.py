@@ -201,7 +201,7 @@ def test_a_large_fit_learns_from_and_judges_all_rows(monkeypatch):
     X, truth = draw(2, 6000)
     y = corrupt(truth, "symmetric", 0.2, CLEAN)
     one, many = (sprl.fit(X, y, CLEAN, learner="auto", n_threads=n) for n in (1, 4))
-    assert np.mean(one._audit.best != truth) < 0.1
+    assert np.mean(one.labels() != truth) < 0.1
     assert np.mean(one.predict(X) != many.predict(X)) < 0.01
 
 
@@ -222,11 +222,17 @@ def test_a_file_holds_the_trees(n_classes, tmp_path):
     assert b"lightgbm.basic" not in pickle.dumps(model)
 
 
+PREAMBLE = """
+import os, sys, numpy as np, sprl
+sys.modules.update(sklearn=None, dask=None, pandas=None)  # LightGBM is slow to load them.
+X = np.random.default_rng(0).normal(size=(2000, 4))
+y = X[:, 0] * X[:, 1]
+"""
+
+
 def run_python(script):
-    start = "import os, sys, numpy as np, sprl\nX = np.random.default_rng(0).normal(size=(2000, 4))\n"
-    script = start + "y = X[:, 0] * X[:, 1]\n" + script
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "2"}
-    command = [sys.executable, "-c", script]
+    command = [sys.executable, "-c", PREAMBLE + script]
     return subprocess.check_output(command, env=environment, text=True, timeout=120).strip()
 
 
@@ -236,7 +242,7 @@ def test_a_fit_works_after_lightgbm_has_run_and_the_process_has_forked():
 import lightgbm, pickle, signal
 sprl._learners.trees.learner.LARGE_ROWS = 500
 sprl._learners.trees.boosting.MOST_STRIDES = 2
-lightgbm.LGBMRegressor(n_estimators=2, n_jobs=2, verbose=-1).fit(X, y)
+lightgbm.train({"num_threads": 2, "verbosity": -1}, lightgbm.Dataset(X, y), 2)
 fit = lambda: pickle.loads(pickle.dumps(sprl.fit(X, y, learner="trees", n_threads=4))).predict(X)
 before = fit()
 if os.fork() == 0:
