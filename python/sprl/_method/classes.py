@@ -106,7 +106,7 @@ class ClassSteps:
     ) -> tuple[Fit, Stage]:
         paced = start
         noisy = self.targets.used & ~self.targets.clean
-        if noisy.any() and start.noise.belief > NEGLIGIBLE / 10:
+        if noisy.any() and start.noise.belief > NEGLIGIBLE / 2:
             paced = pace(start)
             paced = self._calibrated(paced.fit, self._estimate(paced.fit, _noise(paced).transition))
         else:

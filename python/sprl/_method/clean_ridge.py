@@ -90,9 +90,11 @@ class CleanRidge:
     def from_nothing(self, y: Floats, temperature: float = 1) -> Corrections:
         """The clean-only fits, one for each pull."""
         level = np.full((self.k, 1), self.intercept * 1.0)
-        centre, widths = self._centre(y), np.ones(len(self.pulls))
+        # The level is as uncertain as the labels are spread. If it were as sure as the noise is
+        # small, a fit through every row would take credit for their mean, which it was given.
+        centre, widths = self._centre(y), np.sqrt(1 + 1 / PULLS)
         evidence, c, duals, held_out = self._fit(y - centre, level, widths, self.pulls, temperature)
-        priors = np.log(widths / len(widths))
+        priors = np.full(len(PULLS), -np.log(len(PULLS)))
         return Corrections(evidence, priors, 0 * widths, centre + c[:, 0], duals, held_out)
 
     def alone(self, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -12,7 +12,7 @@ from sprl._data.targets import Targets
 from sprl._learners.interface import Columns, Fit, Learner
 from sprl._method.alternation import Candidates, Stack, Stage, own_clean_only
 from sprl._method.clean_ridge import CleanRidge
-from sprl._method.stack_numbers import stack
+from sprl._method.stack_numbers import dominant_rows, stack
 from sprl._noise.interface import Evidence, HeldOut
 from sprl._noise.mixture import LEAST_SCALE
 from sprl._noise.numbers import LabelScale, NumberNoise, NumberNoiseFit
@@ -93,7 +93,9 @@ class NumberSteps:
     def stack(self, candidates: Candidates) -> Stack:
         paced = candidates.paced
         right = 1 - paced.noise.chances(paced.fit.held_out, self.targets)
-        found = self.verified_ridge(right > 0.5) if self.learner.options.refit else None
+        judges = right > 0.5
+        judges[dominant_rows(self.targets, paced.fit)] = False
+        found = self.verified_ridge(judges) if self.learner.options.refit else None
         if found is None:
             return Stack(paced.fit, 0, 1)
         fits = [paced.fit]

@@ -18,8 +18,18 @@ from sprl._noise.statistics import normalised
 CLEAN_ONLY_PRIOR = 0.1
 HEAD_START = 1.0  # These log-odds favour leaving the paced fit as it is.
 USUAL_EXCESS = 2.0  # The verified rows' squared residuals fall short by this factor by chance.
+MOST_LEVERAGE = 1 / 3  # Of one verified row on the slope of a correction.
 MOST_ROWS = 20_000  # These are enough to show how heavy the tails are.
 HANDFUL = 20  # With fewer verified rows, leaving the paced fit as it is starts far ahead.
+
+
+def dominant_rows(targets: Targets, fit: Fit) -> Positions:
+    """The verified rows whose prediction is so extreme that each alone would decide a slope."""
+    rows = np.flatnonzero(targets.sampled)
+    if len(rows) < HANDFUL:
+        return rows[:0]
+    heights = (fit.scores[rows, 0] - fit.scores[rows, 0].mean()) ** 2
+    return rows[heights > MOST_LEVERAGE * heights.sum()]
 
 
 def stack(
@@ -38,7 +48,7 @@ def stack(
         ways.append(ridge.from_nothing(y, temperature))
         ways[-1].log_prior[:] += math.log(CLEAN_ONLY_PRIOR)
     evidence = np.concatenate([way.log_evidence + way.log_prior for way in ways])
-    evidence[0] += HEAD_START + 2 * HANDFUL / len(rows)
+    evidence[0] += HEAD_START + (HANDFUL / len(rows)) ** 2
     chances = normalised(evidence)
 
     by_fit = np.split(chances, np.cumsum([len(way.gain) for way in ways])[:-1])
@@ -68,11 +78,12 @@ def _temperature(
     step = len(right) // MOST_ROWS + 1
     kept = np.flatnonzero((right[::step] > 0.5) & targets.used[::step]) * step
     kept = kept if len(kept) else rows
-    squares = (targets.y[kept] - predictions[kept]) ** 2
     centre = predictions[kept].mean()
-    heights = np.minimum(
-        (predictions[kept] - centre) ** 2, np.max((predictions[rows] - centre) ** 2)
-    )
+    highest = np.max((predictions[rows] - centre) ** 2)
     assumed = max(float(np.mean((targets.y[rows] - predictions[rows]) ** 2)), tiny**2)
-    for_slope = np.mean(squares / assumed * heights) / (heights.mean() + 1e-300)
-    return max(np.mean(squares) / assumed / USUAL_EXCESS, for_slope / USUAL_EXCESS, 1)
+    excesses = []
+    for some in (kept, rows):
+        squares = (targets.y[some] - predictions[some]) ** 2 / assumed
+        heights = np.minimum((predictions[some] - centre) ** 2, highest)
+        excesses += [squares.mean(), np.mean(squares * heights) / (heights.mean() + 1e-300)]
+    return max(*excesses, USUAL_EXCESS) / USUAL_EXCESS

@@ -12,9 +12,10 @@ from sprl._data.targets import Targets
 REAL_SHARES = np.array([0, 0.5, 1])  # The hypotheses: how much of the modelled noise is real.
 HALF_REAL_COST = 1.5  # Noise is seldom half real. Costs are in log-odds, as everything here is.
 
-# The burden of proof grows with the share of labels that the matrix would call wrong. Users come
-# with doubtful labels, so a matrix that accuses next to none of them starts ahead.
-ACCUSED_SHARES, ACCUSATION_COSTS = (0.01, 0.03), (-1.0, 2.5)
+# Users come with doubtful labels, so a matrix that claims little starts ahead. It claims little if
+# it calls this share of the labels wrong, and changes no class's size by more than this log ratio.
+FEW_ACCUSED, SMALL_RESIZE = 0.01, 0.1
+CLAIMS, CLAIM_COSTS = (1, 2), (-1.0, 2.5)  # The burden of proof rises as a claim doubles.
 NO_SIGNAL_COST = 6.0  # Scores that predict nothing cannot show that any label is wrong.
 SIGNAL_NATS = 10.0  # That cost fades as the scores gain this much likelihood over a constant.
 MAJORITY_COST = 8.0  # This multiplies the classes' mean squared share of mistakes.
@@ -25,9 +26,9 @@ NOISY_ROWS_WORTH = 200
 MOST_NOISY_EVIDENCE = 6.0
 
 
-def log_prior(transition: Floats, accused_share: float, signal: float) -> Floats:
+def log_prior(transition: Floats, accused_share: float, resize: float, signal: float) -> Floats:
     """Of each hypothesis. `signal` is the scores' log-likelihood ratio against a constant."""
-    cost = np.interp(accused_share, ACCUSED_SHARES, ACCUSATION_COSTS)
+    cost = np.interp(max(accused_share / FEW_ACCUSED, resize / SMALL_RESIZE), CLAIMS, CLAIM_COSTS)
     cost += NO_SIGNAL_COST * math.exp(-max(signal, 0) / SIGNAL_NATS)
     mistakes = np.mean((1 - transition.diagonal()) ** 2) * REAL_SHARES**2
     return -np.array([0, cost + HALF_REAL_COST, cost]) - MAJORITY_COST * mistakes

@@ -75,7 +75,9 @@ class ClassNoise:
         shares = np.bincount(y, weights) / weights.sum()
         signal = np.average(-np.log(shares[y]) - as_given, weights=weights) * len(noisy)
         accused_share = float(np.mean(self._by_bayes(y, as_true, as_given) > 0.5))
-        log_odds = class_odds.log_prior(self.transition, accused_share, signal)
+        true_shares = weights @ softmax(self.recalibrated(scores[noisy])) / weights.sum() + 1e-12
+        resize = np.abs(np.log(true_shares @ self.transition / true_shares + 1e-12)).max()
+        log_odds = class_odds.log_prior(self.transition, accused_share, resize, signal)
         mean_gain = np.average(gains, weights=weights)
         log_odds += class_odds.log_evidence_of_noisy(self.transition, mean_gain, targets)
         mean_ratio = max(np.average(np.exp(as_given - as_true), weights=weights), LEAST_CHANCE)

@@ -197,7 +197,8 @@ class NumberNoiseFit:
 
         noisy_weights = self.weights * ~self.verified
         totals = noisy_weights @ memberships + 1e-12
-        distances = noisy_weights @ (memberships[:, :-1] * (logs - logs[:, [CORE]])) / totals[:-1]
+        counted = memberships[:, :-1] * self.weights[:, None]
+        distances = (counted * (logs - logs[:, [CORE]])).sum(axis=0) / (counted.sum(axis=0) + 1e-12)
         odds = _prior_odds(distances[1:], mixture.displaced_size)
         if totals[1:-1] @ distances[1:] < SURE_DISTANCE:
             alone = self.mixtures.fit(rows[1][rest], rows[2][rest], only_core=True)
@@ -210,7 +211,10 @@ class NumberNoiseFit:
         pairs = belief.paired_rows(self.targets)
         unpaired = self.verified & ~np.isin(self.rows, pairs) if len(pairs) else self.verified
         right_shares = np.maximum(1 - wrong_shares, belief.SLIP)
-        ratios = (1 - HYPOTHESES @ memberships[unpaired].T) / right_shares[:, None]
+        # A wild verified label may be a slip, and then it says nothing for the other wild ones.
+        telling = memberships[unpaired]
+        telling[:, WILD] *= mixture.shares[WILD] / (mixture.shares[WILD] + belief.SLIP)
+        ratios = (1 - HYPOTHESES @ telling.T) / right_shares[:, None]
         log_odds += belief.log_evidence_of_sample(ratios)
 
         shift = 0.0

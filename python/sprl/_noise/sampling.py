@@ -13,6 +13,8 @@ from sprl._noise.statistics import spread_out
 
 FALSE_ALARMS = 1e-3  # The chance that a random sample is refused, at most.
 LEAST_DISTANCE = 0.25  # A smaller difference between two distributions does no harm.
+APART = 0.8  # Under this distance, wrong labels could have moved the noisy ones so far.
+SHARP_EDGE = 0.75  # The last quarter of a cut-off sample spans less than this many middle halves.
 MOST_ROWS = 300  # Of each kind, verified and noisy.
 MOST_SIGNAL_ROWS = 5000  # These are enough to show whether the scores follow the labels.
 MOST_COLUMNS = 8  # Only those whose means differ most are compared in full.
@@ -81,12 +83,24 @@ def picked_by_label(targets: Targets, verified: Positions, noisy: Positions) -> 
         overdue = shares * len(ours) / 2 > -math.log(FALSE_ALARMS)
         overdue[ours] = False
         return bool(shares[overdue].sum() > 1 / 3)
-    low, high = np.quantile(theirs, [0.25, 0.75])
-    narrow = np.ptp(np.quantile(ours, [0.25, 0.75])) < (high - low) / 2
-    near = abs(np.median(ours) - np.median(theirs)) < 3 * (high - low)
+    if np.ptp(ours) == 0:
+        return True
     distance = _distances(ours[:, None], theirs[:, None])[0]
-    apart = distance > max(0.8, _chance_distance(len(ours), len(theirs), 1))
-    return bool(np.ptp(ours) == 0 or (narrow and near and apart))
+    if distance <= max(APART, _chance_distance(len(ours), len(theirs), 1)):
+        return False
+    towards = 1 if np.median(ours) < np.median(theirs) else -1
+    return _is_cut_off(towards * ours, towards * targets.y[targets.used & ~targets.clean])
+
+
+def _is_cut_off(lowest: Floats, rest: Floats) -> bool:
+    """Whether `lowest` end at a sharp edge, where `rest` carry on.
+
+    A random sample would thin out instead, as it does beside labels that all have an offset.
+    """
+    first, third, edge = np.quantile(lowest, [0.25, 0.75, 1])
+    width = third - first
+    following = np.count_nonzero((rest >= edge) & (rest <= edge + 2 * width))
+    return bool(edge - third <= SHARP_EDGE * width and following >= len(lowest) / 4)
 
 
 def _distances(first: Floats, second: Floats) -> Floats:
