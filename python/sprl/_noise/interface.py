@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,13 +31,20 @@ class Evidence:
     """What a learner is told of each row's true label.
 
     For numbers that is a target and a weight. For classes it is a likelihood for each true class:
-    a trusted row's class is y, and any other row's likelihoods are column y of `likelihoods`.
+    a trusted row's class is y, and any other row's likelihoods are a column of `likelihoods`:
+    column y, unless `columns` names one for each row.
     """
 
     y: Array
     weights: Floats
     trusted: Flags
     likelihoods: Floats | None = None
+    columns: Array | None = None
+
+    @property
+    def observed(self) -> Array:
+        """What a loss reads: y on a trusted row, and its column of `likelihoods` on any other."""
+        return self.y if self.columns is None else np.where(self.trusted, self.y, self.columns)
 
     @classmethod
     def at_face_value(cls, targets: Targets, rows: Flags | None = None) -> Evidence:
@@ -46,7 +53,10 @@ class Evidence:
         return cls(targets.y, weights, targets.used if rows is None else targets.used & rows)
 
     def take(self, rows: Positions) -> Evidence:
-        return replace(self, y=self.y[rows], weights=self.weights[rows], trusted=self.trusted[rows])
+        columns = None if self.columns is None else self.columns[rows]
+        return Evidence(
+            self.y[rows], self.weights[rows], self.trusted[rows], self.likelihoods, columns
+        )
 
 
 class Verdict(NamedTuple):
