@@ -53,4 +53,4 @@ class TablePredictor:
         return answers.given, replace(answers.provenance, segment=numbers)
 
     def facts(self) -> list[tuple[str, str]]:
-        return self.encoder.facts()
+        return [*getattr(self.inner, "facts", list)(), *self.encoder.facts()]

@@ -43,7 +43,7 @@ class TreeLearner:
     def __init__(
         self, linear: LinearLearner, base: Fit, matrix: Any, categorical: tuple[int, ...]
     ) -> None:
-        self.linear, self.columns, self.base = linear, linear.columns, replace(base, settled=True)
+        self.linear, self.columns, self.base = linear, linear.columns, base
         self.targets, self.options = targets, options = linear.targets, linear.options
         seed, is_large = options.seed or 0, targets.used.sum() >= LARGE_ROWS
         self.settings = SETTINGS | {
@@ -66,7 +66,7 @@ class TreeLearner:
 
     def fit(self, evidence: Evidence, previous: Fit | None = None, loosen: bool = False) -> Fit:
         if not self.folds or not evidence.weights.any():
-            return self.base
+            return replace(self.base, settled=True)
         if evidence.likelihoods is not None:
             # Rows are admitted for agreeing with the last fit. Trees would chase that agreement for
             # many rounds, and gain little over the corrected loss of every noisy row.
@@ -77,7 +77,7 @@ class TreeLearner:
             is_spent = self.options.is_calibrated and len(self.runs) >= MOST_RUNS
             if min(changes) < LEAST_CHANGE or is_spent:
                 return self.runs[np.argmin(changes)][1]
-        fit = self._blended(objective, self._boosted(objective))
+        fit = replace(self._blended(objective, self._boosted(objective)), settled=True)
         self.runs.append((objective, fit))
         return fit
 
