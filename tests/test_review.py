@@ -11,7 +11,7 @@ import pytest
 from tables import make_orders
 
 import sprl
-from sprl.datasets import make_classification
+from sprl.datasets import make_classification, make_regression
 
 TABLE, TRUTH = make_orders()
 
@@ -122,3 +122,14 @@ def test_a_network_takes_reviewed_rows():
     assert low < np.mean(data.y_true > 0) < high
     with pytest.raises(ValueError, match="no random sample"):
         sprl.torch.fit(network, data.X, y, picked, **options).estimate("share")
+
+
+@pytest.mark.parametrize("keeps_old_labels", [False, True])
+def test_an_odd_number_that_a_review_confirms_is_no_longer_a_suspect(keeps_old_labels):
+    data = make_regression(60, 600, 3, 0.1)
+    old, odd = data.y.copy(), np.setdiff1d(np.arange(9), data.clean_idx)[:2]
+    old[odd] = 40, 1e6
+    options = {"original_y": old} if keeps_old_labels else {}
+    assert np.isin(odd, sprl.fit(data.X, old, data.clean_idx, **options).issues()["row"]).all()
+    model = sprl.fit(data.X, old, data.clean_idx, reviewed_idx=odd, **options)
+    assert not np.isin(odd, model.issues(660)["row"]).any()

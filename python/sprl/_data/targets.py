@@ -52,6 +52,18 @@ class Targets:
         clean = self.clean & self.used
         return clean if self.reviewed is None else clean & ~self.reviewed
 
+    @property
+    def settled(self) -> Flags:
+        """The reviewed rows that are never suspects again, however odd their labels are.
+
+        They were picked for looking odd. Only a label that the review changed may be a new slip.
+        """
+        if self.reviewed is None:
+            return np.zeros(len(self.y), bool)
+        if self.original is None:
+            return self.reviewed
+        return self.reviewed & ((self.original == self.y) | np.isnan(self.original))
+
     def _arrays(self) -> dict[str, Any]:
         values = {f.name: getattr(self, f.name) for f in fields(self)}
         return {name: v for name, v in values.items() if name != "classes" and v is not None}

@@ -51,7 +51,9 @@ def conclude(
     noise = steps.final_noise(fit, paced)
     judge = with_tolerance(with_pairs(noise, fit.held_out, targets), priors.tolerance)
     chances = judge.chances(fit.held_out, targets)
-    gross = np.flatnonzero((chances > 0.5) & targets.clean & targets.used)
+    gross = np.flatnonzero(
+        (chances > 0.5) & targets.clean & targets.used & ~learner.targets.settled
+    )
 
     options, transition, run = learner.options, None, candidates.run
     if run is None:

@@ -120,7 +120,7 @@ class Audit:
         measured = targets.measured_from(offset)
         verdict = noise.verdict(held_out, measured)
         probability, suggested, best = verdict.probability, verdict.suggested, verdict.best
-        probability[targets.missing] = 1
+        probability[targets.missing], probability[targets.settled] = 1, 0
         if offset:
             # A label that stands must not pick up the rounding of a trip through the offset.
             stands = (best == measured.y) & ~targets.missing

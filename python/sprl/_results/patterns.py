@@ -107,7 +107,7 @@ def _confusions(mistakes: Mistakes, classes: Array, label: str) -> list[Pattern]
     worth = checked.sum(axis=1, keepdims=True) + np.minimum(totals / 4, JUDGED_ROWS_WORTH)
     others = (c - 1) * worth.sum() - worth
     gaps = 2 * (np.arcsin(np.sqrt(inside.clip(0, 1))) - np.arcsin(np.sqrt(outside.clip(0, 1))))
-    z = gaps * np.sqrt(worth * others / (worth + others))
+    z = gaps * np.sqrt(worth * others / (worth + others + 1e-9))
     stands_out = (inside > np.maximum(LEAST_RATIO * outside, LEAST_RATE)) & (wrong >= LEAST_ROWS)
     cells = np.argwhere(stands_out & (z > math.sqrt(2 * math.log(10 * c * (c - 1)))))
     names = classes.tolist()
