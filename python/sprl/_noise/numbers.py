@@ -213,7 +213,7 @@ class NumberNoiseFit:
         right_shares = np.maximum(1 - wrong_shares, belief.SLIP)
         # A wild verified label may be a slip, and then it says nothing for the other wild ones.
         telling = memberships[unpaired]
-        telling[:, WILD] *= mixture.shares[WILD] / (mixture.shares[WILD] + belief.SLIP)
+        telling[:, WILD] *= totals[WILD] / (totals[WILD] + belief.SLIP * totals.sum())
         ratios = (1 - HYPOTHESES @ telling.T) / right_shares[:, None]
         log_odds += belief.log_evidence_of_sample(ratios)
 
