@@ -9,6 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -91,7 +92,7 @@ def test_a_paced_classifier_beats_the_linear_model_and_itself(estimator):
     assert np.mean(model.predict(X) == true) > 0.03 + max(
         np.mean(m.predict(X) == true) for m in rivals
     )
-    assert np.mean((y != true)[model.issues()["row"]]) > 0.85
+    assert f1_score(y != true, model.issue_probability > 0.5) > 0.85
     assert not hasattr(estimator, "classes_")
     assert not hasattr(model, "coef")
 

@@ -87,7 +87,7 @@ def quick(X, y=Y, module=None, **options):
             None,
         ),
         (TEXTS, Y, tokenize),
-        (pd.Series(TEXTS, index=np.arange(120)[::-1]), Y, tokenize),
+        (pd.Series(TEXTS, index=np.arange(1000, 1120)[::-1]), Y, tokenize),
         ([{"text": t, "label": y} for t, y in zip(TEXTS, Y, strict=True)], None, tokenize_records),
     ],
     ids=["tuple", "frame", "lists", "pairs", "collated", "dicts", "texts", "series", "records"],

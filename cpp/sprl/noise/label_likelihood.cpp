@@ -10,6 +10,7 @@ namespace {
 constexpr Index kChunk = 256;
 constexpr int kMostSteps = 60;
 constexpr double kLeastGain = 0.0025;  // in log-likelihood, for each entry of T
+constexpr double kPoolingReach = 1;    // A mistake further from the mean log-odds is a habit.
 
 class NegativeLogPosterior final : public Objective {
  public:
@@ -53,9 +54,14 @@ class NegativeLogPosterior final : public Objective {
     Table deviations = log_t.colwise() - log_t.diagonal();
     deviations.array() -= deviations.sum() / (c_ * (c_ - 1.0));
     deviations.diagonal().setZero();
-    counts += data_.pooling * deviations;
-    counts.diagonal() -= data_.pooling * deviations.rowwise().sum();
-    return value + data_.pooling * deviations.squaredNorm() / 2;
+    // The pseudo-Huber penalty is quadratic near zero, and grows linearly far from it.
+    const Table roots = (1 + (deviations / kPoolingReach).array().square()).sqrt();
+    Table pulls = data_.pooling * deviations.cwiseQuotient(roots);
+    pulls.array() -= pulls.sum() / (c_ * (c_ - 1.0));
+    pulls.diagonal().setZero();
+    counts += pulls;
+    counts.diagonal() -= pulls.rowwise().sum();
+    return value + data_.pooling * kPoolingReach * kPoolingReach * (roots.array() - 1).sum();
   }
 
   double accept(double) override { return kLeastGain * c_ * c_; }

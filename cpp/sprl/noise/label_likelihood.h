@@ -18,8 +18,8 @@ struct LabelLikelihood {
   Flags clean;
   Vector weights;
   Table counts;  // the Dirichlet prior of T
-  // The precision of a normal prior on each mistake's log-odds against the right label, about the
-  // mean of them all. It lets classes with few rows borrow the noise rate of the others.
+  // The precision of a heavy-tailed prior on each mistake's log-odds against the right label, about
+  // the mean of them all. It lets classes with few rows borrow the noise rate of the others.
   double pooling;
   Table centre;  // the normal prior of the parameters
   Table precision;

@@ -17,7 +17,7 @@ from sprl._noise.statistics import normalised
 
 CLEAN_ONLY_PRIOR = 0.1
 HEAD_START = 1.0  # These log-odds favour leaving the paced fit as it is.
-USUAL_EXCESS = 2.0  # The verified rows' squared residuals fall short by this factor by chance.
+USUAL_EXCESS = 1.25  # The verified rows' squared residuals fall short by this factor by chance.
 MOST_LEVERAGE = 1 / 3  # Of one verified row on the slope of a correction.
 MOST_ROWS = 20_000  # These are enough to show how heavy the tails are.
 HANDFUL = 20  # With fewer verified rows, leaving the paced fit as it is starts far ahead.

@@ -131,9 +131,12 @@ class ClassNoise:
     def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
         trusted = targets.clean
         if threshold > 0:
-            trusted = trusted | (
-                as_doubt(self._chances_if_real(held_out.scores, targets.y)) < threshold
-            )
+            chances = self._chances_if_real(held_out.scores, targets.y)
+            # Each class keeps its least doubted label. With none, a fit can explain the whole class
+            # away as noise, and no later round brings it back.
+            least = np.ones(targets.n_classes)
+            np.minimum.at(least, targets.y[targets.used], chances[targets.used])
+            trusted = trusted | (as_doubt(chances) < threshold) | (chances == least[targets.y])
         return Evidence(targets.y, targets.weights, trusted & targets.used, self.transition)
 
     def believed_transition(self) -> Floats:

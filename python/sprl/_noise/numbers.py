@@ -51,8 +51,8 @@ NATURAL_DISPLACEMENT = 2.0  # In spreads of the labels. Missing features cause s
 MOST_ODDS = 3.0  # The verified rows must be able to overrule the prior.
 MAJORITY_COST = 8.0  # In log-odds, for each unit of the squared share of wrong labels.
 # Components must gain this many nats over the core alone to be more than chance. That is tested
-# unless their rows lie so many nats from the core, in all, that it is beyond doubt.
-CHANCE_GAIN, SURE_DISTANCE = 6.0, 300.0
+# by a fit, unless rough estimates of the gain put it beyond doubt.
+CHANCE_GAIN, SURE_GAIN = 6.0, 150.0
 SPIKE_ODDS = -3.0  # Most spikes are true zeros or limits.
 
 
@@ -200,10 +200,8 @@ class NumberNoiseFit:
         counted = memberships[:, :-1] * self.weights[:, None]
         distances = (counted * (logs - logs[:, [CORE]])).sum(axis=0) / (counted.sum(axis=0) + 1e-12)
         odds = _prior_odds(distances[1:], mixture.displaced_size)
-        if totals[1:-1] @ distances[1:] < SURE_DISTANCE:
-            alone = self.mixtures.fit(rows[1][rest], rows[2][rest], only_core=True)
-            alone_surprises = _memberships(alone.components(*rows), alone.shares, self.at_spike)[1]
-            odds[: WILD - 1] += min((alone_surprises - surprises)[rest].sum() - CHANCE_GAIN, 0)
+        far_from_core = totals[1:-1] @ distances[1:]
+        odds[: WILD - 1] -= self._shortfall(rows, surprises[rest].sum(), far_from_core)
         wrong_shares = HYPOTHESES @ totals / totals.sum()
         log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds, SPIKE_ODDS)
         log_odds -= MAJORITY_COST * wrong_shares**2
@@ -229,6 +227,18 @@ class NumberNoiseFit:
         mixture = mixture.with_shares(totals[:-1])  # The verified rows had inflated the core's.
         noise = NumberNoise(self.scale, mixture, expected, likeliest, self.n_threads, shift)
         return noise, surprises[rest]
+
+    def _shortfall(self, rows: tuple[Floats, ...], surprise: float, far_from_core: float) -> float:
+        """By how many nats the mixture fails to beat its core alone by more than chance."""
+        labels, predictions, variances = (each[~self.at_spike] for each in rows)
+        variance = np.var(labels - predictions) + LEAST_SCALE**2
+        as_normal = len(labels) * math.log(2 * math.pi * math.e * variance) / 2
+        if min(far_from_core, as_normal - surprise) > SURE_GAIN:
+            return 0.0
+        alone = self.mixtures.fit(predictions, variances, only_core=True)
+        logs = alone.components(labels, predictions, variances)
+        gain = _memberships(logs, alone.shares, np.zeros(len(labels), bool))[1].sum() - surprise
+        return max(CHANCE_GAIN - gain, 0)
 
 
 def _prior_odds(distances: Floats, displaced_size: float) -> Floats:

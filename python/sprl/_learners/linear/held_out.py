@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from sprl._base import core
@@ -12,6 +10,9 @@ from sprl._learners.linear.engine import Engine
 from sprl._noise.interface import HeldOut
 
 MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
+# A row's mean curvature is spread evenly over the classes at the power 0, and lies between just two
+# of them at the power 1.
+CONCENTRATION = 0.75
 CLOSE = 0.15  # A relative change that is not worth another pass over X.
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
 MOST_LEVERAGE = 1 - 1e-9
@@ -77,7 +78,7 @@ class LeaveOneOut:
         uses_gram, scores = self.design.uses_gram, self.design.scores(solver.coefs)
         _, slopes, curvatures = loss.differentiate(scores, self.engine.n_threads)
         n_scores, total, together = scores.shape[1], weights.sum(), self._with_copies(weights)
-        steepest = np.maximum(curvatures, 0) * (1 if n_scores == 1 else math.sqrt(2 * n_scores - 2))
+        steepest = np.maximum(curvatures, 0) * max(2 * n_scores - 2, 1) ** CONCENTRATION
 
         variances, curvature = np.zeros(len(scores)), 0.0
         for _ in range(4 if total else 0):
