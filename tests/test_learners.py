@@ -125,6 +125,12 @@ def test_missing_labels_are_filled_in(learner, task):
     assert not model.selected[missing].any()
 
 
+def test_a_sample_that_confirms_the_labels_is_not_refitted(learner):
+    X, y = draw("three classes")
+    as_usual, unfitted = (fit(learner, X, y, original_y=y, refit=k) for k in ("auto", False))
+    assert_array_equal(as_usual.decision_function(X), unfitted.decision_function(X))
+
+
 def test_reviewed_rows_are_trusted(learner):
     task = "three classes"
     (X, truth), y = draw(task), noisy(task)

@@ -87,6 +87,7 @@ def test_format_2_opens():
     assert model.predict(rows).tolist() == expected["predictions"]
     assert model.issues(3).index.tolist() == expected["suspects"]
     assert "shop (constant)" in repr(model)
+    assert "boosted trees" in repr(model)
 
 
 def test_format_1_opens():

@@ -19,6 +19,7 @@ from sprl._noise.statistics import is_clearly_positive
 
 LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, the penalty is right.
 MOST_TUNING_ROUNDS = 12
+LEAST_CONFIRMED = 60  # So many right labels in a row put the noise under 5%, at 95% confidence.
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ class ClassSteps:
         identity = np.eye(candidates.plain.scores.shape[1])
         shares = (belief, candidates.paced.fit), (1 - belief, candidates.plain)
         fit = summed([fit.mapped(share * identity) for share, fit in shares if share])
-        if self.refits and (self.targets.used & ~self.targets.clean).any():
+        has_noisy_rows = (self.targets.used & ~self.targets.clean).any()
+        if self.refits and has_noisy_rows and not _all_confirmed(self.targets):
             may_forget = self.learner.options.is_calibrated
             for alone in own_clean_only(self.learner, self.targets, self.targets.used & may_forget):
                 only_verified = self.with_targets(
@@ -139,6 +141,14 @@ class ClassSteps:
         both = replace(noise, belief=max(noise.belief, paced.noise.belief)), _noise(paced)
         larger = min(both, key=lambda each: each.believed_transition().trace())
         return replace(noise, transition=larger.transition, belief=larger.belief)
+
+
+def _all_confirmed(targets: Targets) -> bool:
+    """Whether a fair sample's old labels were all right. A refit on it would only add variance."""
+    if targets.original is None:
+        return False
+    rows = targets.sampled & ~np.isnan(targets.original)
+    return bool(rows.sum() >= LEAST_CONFIRMED and (targets.original == targets.y)[rows].all())
 
 
 def _noise(stage: Stage) -> ClassNoise:

@@ -28,9 +28,11 @@ FOLDS_IF_SMALL, FOLDS_IF_LARGE = 4, 2
 # A row that the linear model is sure of has no slope for trees to follow, so they start from this
 # share of its logits. Numbers start from all of its prediction.
 LOGIT_SHARE = 0.6
+# A few extreme numbers can be most of the squared error, so they need leaves of their own.
+LEAST_LEAF_ROWS = {"classification": 20, "regression": 8}
 SHARES = (0.25, 0.5, 1.0)  # Of the boosted model, in its blend with the linear one.
 LEAST_CHANGE = 0.05  # Evidence that moves the slopes by less of their squared size is not new.
-MOST_RUNS = 4
+MOST_RUNS = 4  # By then the evidence changes only as one set of trees differs from the next.
 
 
 class TreeLearner:
@@ -48,6 +50,7 @@ class TreeLearner:
         seed, is_large = options.seed or 0, targets.used.sum() >= LARGE_ROWS
         self.settings = SETTINGS | {
             "num_class": count_scores(targets.classes),
+            "min_data_in_leaf": LEAST_LEAF_ROWS[targets.task],
             "num_threads": options.n_threads if is_large else 1,
             "seed": seed % 2**31,
         }
