@@ -104,6 +104,12 @@ def test_auto_is_the_linear_model_where_trees_do_not_help():
     assert np.std(trees.predict(X) - linear.predict(X)) < 0.2
 
 
+def test_trees_that_were_asked_for_are_kept_under_noise():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = corrupt(X.sum(axis=1) > 0, "symmetric", 0.25, CLEAN)
+    assert has_trees(sprl.fit(X, y, CLEAN, learner="trees"))
+
+
 def test_auto_spends_nothing_where_trees_cannot_help(monkeypatch):
     monkeypatch.setattr(with_trees, "TreeLearner", lambda *_: pytest.fail("trees were tried"))
     rng, (X, y) = np.random.default_rng(0), draw(2, 400)

@@ -59,6 +59,8 @@ def fit(
         y: One label a row: numbers, text, booleans or categories. A noisy row's may be missing.
         clean_idx: The verified rows, as positions or a boolean mask. None means there are none.
         task: "regression" or "classification". By default it follows from `loss` or from y.
+        learner: "linear", "trees" for boosted trees on top of it, or "auto", which keeps trees only
+            if they clearly help on held-out rows.
         loss: "squared", "logistic", "hinge", "softmax_mae", "gce", "sce", or one of `sprl.losses`.
         preset: "paper" runs Algorithm 1 of Zhang et al. (2020) with fixed constants.
         alpha: The weight of |w|^2, beside losses that are summed.
@@ -79,7 +81,7 @@ def fit(
         anchor: A model or coefficients to pull towards, in place of the clean-only fit.
         estimator: A scikit-learn model to pace in place of the linear one.
         n_threads: By default, the cores available, or OMP_NUM_THREADS if that is fewer.
-        seed: Seeds the sample that calibrates a very large fit, and an estimator's folds.
+        seed: Seeds the sample that calibrates a very large fit, and deals any folds.
         progress: Whether to show a bar. By default only long fits in a terminal or notebook do.
     """
     arguments = dict(locals())

@@ -77,6 +77,8 @@ def _find_candidates(steps: Steps, trees: TreeLearner, linear: Stage) -> Candida
     start = steps.start(plain) if is_classes else steps.stage(plain, linear)
     if linear.surprises.sum() < start.surprises.sum():
         start, trees.base = linear, linear.fit
+        if trees.options.learner == "trees":  # The rounds may end where they start.
+            start = steps.stage(trees.fit(steps.evidence(linear, 0.0)), linear)
     if is_classes and _share_wrong(steps, start) < SLIGHT_NOISE:
         return Candidates(steps.calibrated(plain, None), start, rounds=())
     return alternation.candidates_from(steps, plain, start)
