@@ -19,6 +19,7 @@ from sprl._learners.linear.engine import Engine, compile_loss
 from sprl._learners.linear.predictor import LinearPredictor
 from sprl._method.plan import Plan
 from sprl._noise.classes import ClassNoise
+from sprl._noise.cross_fitting import blind_folds
 from sprl._noise.interface import HeldOut, Noise
 from sprl._noise.numbers import LabelScale, NumberNoiseFit
 from sprl._noise.tolerance import with_tolerance
@@ -85,7 +86,12 @@ def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
 
 
 def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
-    audit = Audit.of(targets, noise, held_out, plan.units.origin, plan.bias)
+    origin = plan.units.origin
+    # In a fit too large to hold every row out, one row has little pull on the noise model either.
+    known = plan.judge and plan.judge.held_out
+    whole = known is not None and len(known.scores) == len(targets.y) and not plan.picked
+    folds = blind_folds(noise, held_out, targets.measured_from(origin)) if whole else ()
+    audit = Audit.of(targets, noise, held_out, origin, plan.bias, folds)
     audit = allowing_for_tolerance(audit, noise)
     if audit.checked is not None:
         audit = replace(audit, checked=_with_provenance(audit.checked, plan))

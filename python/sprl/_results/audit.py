@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -101,16 +101,23 @@ class Audit:
         held_out: HeldOut,
         offset: float = 0,
         bias: Floats | None = None,
+        folds: Iterable[tuple[Positions, Noise]] = (),
     ) -> Audit:
         """The noise model and the scores measure numbers from `offset`.
 
-        The model adds `bias` to these scores before it predicts a class.
+        The model adds `bias` to these scores before it predicts a class. Each of `folds` is some
+        clean rows, and a noise model that has not seen their true labels.
         """
         audit = cls._judged(targets, noise, held_out, offset, bias)
         if len(rows := np.flatnonzero(targets.clean)) == 0:
             return audit
         clean = targets.take(rows)
         before = cls._judged(_unverified(clean), noise, held_out.take(rows), offset, bias)
+        for fold, blind in folds:
+            own = _unverified(targets.take(fold))
+            again = cls._judged(own, blind, held_out.take(fold), offset, bias)
+            for name in ("probability", "suggested", "best"):
+                getattr(before, name)[np.searchsorted(rows, fold)] = getattr(again, name)
         return replace(audit, checked=Checked.of(clean, before))
 
     @classmethod
