@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import argparse
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import audit_tables
 import numpy as np
@@ -20,6 +22,7 @@ from timing import print_table
 
 import sprl
 from sprl._base.types import Array
+from sprl._data.columns.encoder import TableEncoder
 
 LEVEL = 0.95
 COLUMNS = ["shares or mean", "worst class", "noise rate", "error"]
@@ -101,12 +104,32 @@ def summary(found: pd.DataFrame) -> list[float]:
     ]
 
 
+@contextmanager
+def encoding_once() -> Iterator[None]:
+    """The encoding never depends on the labels' values, so the draws of one table can share it."""
+
+    def first_result(function: Callable[..., Any]) -> Callable[..., Any]:
+        results = []
+
+        def remembered(*args: Any, **options: Any) -> Any:
+            if not results:
+                results.append(function(*args, **options))
+            return results[0]
+
+        return remembered
+
+    fit, encode = first_result(TableEncoder.fit), first_result(TableEncoder.encode)
+    with patch.multiple(TableEncoder, fit=fit, encode=encode):
+        yield
+
+
 def lines(args: argparse.Namespace, n_verified: int) -> Iterator[list[Any]]:
     results = pd.DataFrame(columns=COLUMNS, dtype=float)
     for name in filter(lambda name: args.only in name, audit_tables.TASKS):
         table = audit_tables.load(args.data, name, args.rows)
-        found = records(table, n_verified, args.draws, learner=args.learner, n_threads=1)
-        results.loc[name] = summary(pd.DataFrame(found))
+        with encoding_once():
+            found = records(table, n_verified, args.draws, learner=args.learner, n_threads=1)
+            results.loc[name] = summary(pd.DataFrame(found))
         yield [name, *results.loc[name]]
     yield from map(list, results.agg(["mean", "min", "max"]).itertuples())
 
