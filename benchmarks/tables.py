@@ -105,7 +105,7 @@ def seconds(split: Split, wrong: float) -> tuple[float, float, bool]:
 
     is_classes, X = split.task == "classification", split.codes()[split.train]
     noise = "symmetric" if is_classes else "shuffled"
-    y = corrupt(split.y[split.train], noise, wrong, range(N_VERIFIED))
+    y = corrupt(split.y[split.train], noise, wrong)
     ours, model = best_time(partial(fit_table, split.labelled(y), split.task), most=3)
 
     # cleanlab gets LightGBM's better thread count, and starts no processes, which would slow it.
@@ -129,7 +129,7 @@ def made_up(n_rows: int, task: str) -> pd.DataFrame:
     truth, noise = (truth > 0, "symmetric") if task == "classification" else (truth, "shuffled")
     table = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(shop))
     checked = pd.Series(truth[:N_VERIFIED], dtype=float)
-    return table.assign(label=1.0 * corrupt(truth, noise, 0.2, range(N_VERIFIED)), checked=checked)
+    return table.assign(label=1.0 * corrupt(truth, noise, 0.2), checked=checked)
 
 
 def cost(n_rows: int, task: str) -> tuple[float, float]:
