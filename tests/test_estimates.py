@@ -145,6 +145,14 @@ def test_by_a_column_or_by_values(model):
     pd.testing.assert_frame_equal(model.estimate("noise_rate", by=TABLE["city"]), found)
 
 
+@pytest.mark.parametrize("hold", [pd.Series, pl.from_pandas, np.asarray, lambda s: s.dt.to_period("Y")])
+def test_by_dates(model, hold):
+    years = TABLE["day"].dt.year.where(TABLE.index != 3)
+    found = model.estimate("accuracy", by=hold(pd.to_datetime(years.astype("Int64").astype("string"), format="%Y")))
+    assert_allclose(found.iloc[:, 1:], model.estimate("accuracy", by=years).iloc[:, 1:])
+    assert found.iloc[:, 0].isna().tolist() == [False, False, False, True]
+
+
 def test_a_part_with_no_verified_row_claims_nothing(model):
     last = model.estimate("share", by=np.arange(600) >= 300).iloc[-1]
     assert (last["verified"], last["low"], last["high"]) == (0, 0, 1)
@@ -167,6 +175,25 @@ def test_scores_that_know_the_sample_are_set_aside():
     assert_allclose(model.estimate("mean").tolist(), honest.tolist(), atol=0.03)
     with pytest.raises(ValueError, match="no held-out predictions"):
         model.estimate("error")
+
+
+def crowd(seed):
+    """Each of 150 people labels about a dozen rows, and gets a third of them wrong."""
+    rng, truth = np.random.default_rng(seed), np.arange(600) % 2
+    answers = np.where(rng.random((600, 150)) < 0.33, 1 - truth[:, None], truth[:, None])
+    table = pd.DataFrame(np.where(rng.random((600, 150)) < 0.02, answers, np.nan)).add_prefix("p")
+    checked = np.where(rng.random(600) < 0.5, truth, np.nan)
+    return table.assign(x=rng.normal(size=600), checked=checked), list(table), truth
+
+
+def test_a_model_of_many_sources_seems_no_better_on_the_sample_than_it_is():
+    on_sample, elsewhere = [], []
+    for seed in range(3):
+        table, people, truth = crowd(seed)
+        audit = sprl.fit_table(table, people, verified="checked", learner="linear")._audit
+        on_sample.append(np.mean(audit.checked.before.best != audit.checked.truth))
+        elsewhere.append(np.mean((audit.best != truth)[~audit.clean]))
+    assert np.mean(on_sample) == pytest.approx(np.mean(elsewhere), abs=0.045)
 
 
 def test_it_says_what_is_needed():

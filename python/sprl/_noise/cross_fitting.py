@@ -23,7 +23,7 @@ from sprl._noise.paired_classes import PairedClassNoise, with_pairs
 from sprl._noise.sources import SourceNoise
 
 FOLDS = 5
-LEAST_ROWS = 20  # A smaller sample supports no estimate.
+LEAST_SAMPLE = 20  # Fewer rows cannot show how far off the guesses are, so support no estimate.
 
 
 def blind_folds(
@@ -31,7 +31,7 @@ def blind_folds(
 ) -> Iterator[tuple[Positions, Noise]]:
     """Folds of the random sample, each with the noise refitted as if that fold were unverified."""
     rows = np.flatnonzero(targets.sampled)
-    if targets.provenance.answers is None or len(rows) < LEAST_ROWS:
+    if targets.provenance.answers is None or len(rows) < LEAST_SAMPLE:
         return
     given, known = given_labels(targets)
     for fold in deal(rows, targets.y, FOLDS, seed=0):

@@ -91,10 +91,12 @@ def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) ->
     known = plan.judge and plan.judge.held_out
     whole = known is not None and len(known.scores) == len(targets.y) and not plan.picked
     folds = blind_folds(noise, held_out, targets.measured_from(origin)) if whole else ()
+    # One block of a small table cannot refit the model of several sources, which has seen its rows.
+    seen = known is not None and not whole and targets.provenance.answers is not None
     audit = Audit.of(targets, noise, held_out, origin, plan.bias, folds)
     audit = allowing_for_tolerance(audit, noise)
     if audit.checked is not None:
-        audit = replace(audit, checked=_with_provenance(audit.checked, plan))
+        audit = replace(audit, checked=_with_provenance(audit.checked, plan, seen))
     if (run := plan.literal) is None:
         return audit
     # The threshold of such a run was compared with the loss itself.
@@ -106,9 +108,9 @@ def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) ->
     return replace(audit, losses=loss.values(held_out.scores))
 
 
-def _with_provenance(checked: Checked, plan: Plan) -> Checked:
-    if plan.judge is None:
-        return replace(checked, scores="fitted")
+def _with_provenance(checked: Checked, plan: Plan, seen: bool) -> Checked:
+    if plan.judge is None or seen:
+        return replace(checked, scores="fitted", picked=plan.picked)
     # A logistic fit judges the rows for a calibrated hinge.
     stand_in = plan.options.loss == "hinge" and plan.literal is None
     return replace(checked, scores="stand-in" if stand_in else "held out", picked=plan.picked)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._noise.cross_fitting import LEAST_SAMPLE
 from sprl._results import quantities
 from sprl._results.audit import Audit, Checked, Tally
 from sprl._results.intervals import Interval, Population, Sample, estimate_means
@@ -21,7 +22,6 @@ from sprl._results.quantities import Evidence, Quantity
 
 NAMES = ("share", "mean", "noise_rate", "accuracy", "error")
 OF_LABELS = ("noise_rate", "accuracy")
-LEAST_SAMPLE = 20  # Fewer rows cannot show how far off the guesses are.
 # More sampled rows may lack an old label than other rows do, by this many standard errors. Beyond
 # that, their old labels were lost rather than never given.
 CHANCE_GAP = 4.0

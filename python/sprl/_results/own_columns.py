@@ -58,20 +58,37 @@ def split_by(by: Any, table: Any, audit: Audit) -> Split:
         raise TypeError("by must be the name of one column, or have one value for each row.")
     by = by.compute() if is_dask(by) else by
     audit.origin.check_order("by", by)
-    column = labels.read_column("by", by)
-    check_length("by", len(column.missing), len(audit.clean))
-    values = labels.find_classes(column.present)
+    values, parts = _distinct(by)
+    check_length("by", len(parts), len(audit.clean))
     if len(values) > MOST_PARTS:
         raise ValueError(
             f"by has {len(values):,} different values, too many for a figure each. Put them into "
             "a few bins, and pass those."
         )
-    parts = np.full(len(column.missing), len(values))
-    if len(values):
-        parts[~column.missing] = labels.encode("by", column.present, values)
-    if column.missing.any():
-        values = np.append(values.astype(object), np.array([None]))
+    if (parts < 0).any():
+        parts = np.where(parts < 0, len(values), parts)
+        is_time = values.dtype.kind in "mM"
+        values = np.append(values, np.array([None], values.dtype if is_time else object))
     return Split(name if isinstance(name, str) and name else "group", values, parts)
+
+
+def _distinct(by: Any) -> tuple[Array, Positions]:
+    """The sorted values, and the position of each row's among them, or -1 where it is missing."""
+    if frames.is_pandas(by, "Series", "Index", "Categorical"):
+        import pandas as pd
+
+        parts, values = pd.factorize(by, sort=True)  # This keeps the order of categories.
+        return np.asarray(values), parts
+    series = frames.wrap(by)
+    cells = series.to_numpy() if hasattr(series, "dtype") and series.dtype.is_temporal() else by
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        times = np.unique(cells[~np.isnat(cells)])
+        return times, np.where(np.isnat(cells), -1, np.searchsorted(times, cells))
+    column = labels.read_column("by", by)
+    classes, parts = labels.find_classes(column.present), np.full(len(column.missing), -1)
+    if len(classes):
+        parts[~column.missing] = labels.encode("by", column.present, classes)
+    return classes, parts
 
 
 def rows_of(table: Any, columns: bool | str | Sequence[str], chosen: Audit, n_rows: int) -> Any:

@@ -48,24 +48,7 @@ class Reviewing(ABC):
         columns: bool | str | Sequence[str] | None = None,
         table: Any = None,
     ) -> Any:
-        """The rows whose labels are more likely wrong than right, or the `n` most suspect rows.
-
-        Rows with no label are not listed.
-
-        Args:
-            n: How many rows to list, however likely their labels are to be wrong.
-            columns: The names of the table's own columns to add, or True for all of them.
-            table: The table that the model was fitted on. A model fresh from `fit_table` has it
-                already. Passing it adds all its columns, unless `columns` names some.
-
-        Returns:
-            The rows, worst first, with columns `row` (the position), `given`, `suggested` and
-            `probability`: a frame of the library that the data came from, or else a NumPy record
-            array.
-
-        Example:
-            >>> model.issues(100, columns=["id", "text"]).to_csv("to_review.csv")
-        """
+        """At the tolerance of the fit. `Labelling.issues` adds another, and has the full account."""
         chosen = self._shortlist(Audit.most_suspect, None if n is None else check_count("n", n, 0))
         if (rows := self._own_rows(chosen, columns, table)) is None:
             return chosen.table(self.classes)
