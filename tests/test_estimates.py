@@ -145,10 +145,14 @@ def test_by_a_column_or_by_values(model):
     pd.testing.assert_frame_equal(model.estimate("noise_rate", by=TABLE["city"]), found)
 
 
-@pytest.mark.parametrize("hold", [pd.Series, pl.from_pandas, np.asarray, lambda s: s.dt.to_period("Y")])
+@pytest.mark.parametrize(
+    "hold", [pd.Series, pl.from_pandas, np.asarray, lambda s: s.dt.to_period("Y")]
+)
 def test_by_dates(model, hold):
     years = TABLE["day"].dt.year.where(TABLE.index != 3)
-    found = model.estimate("accuracy", by=hold(pd.to_datetime(years.astype("Int64").astype("string"), format="%Y")))
+    found = model.estimate(
+        "accuracy", by=hold(pd.to_datetime(years.astype("Int64").astype("string"), format="%Y"))
+    )
     assert_allclose(found.iloc[:, 1:], model.estimate("accuracy", by=years).iloc[:, 1:])
     assert found.iloc[:, 0].isna().tolist() == [False, False, False, True]
 
@@ -194,6 +198,14 @@ def test_a_model_of_many_sources_seems_no_better_on_the_sample_than_it_is():
         on_sample.append(np.mean(audit.checked.before.best != audit.checked.truth))
         elsewhere.append(np.mean((audit.best != truth)[~audit.clean]))
     assert np.mean(on_sample) == pytest.approx(np.mean(elsewhere), abs=0.045)
+
+
+@pytest.mark.parametrize(("n_features", "n_classes"), [(1, 2), (30, 2), (3, 3)])
+def test_with_useless_features_the_error_is_that_of_guessing(n_features, n_classes):
+    for seed in range(6):
+        rng, y = np.random.default_rng(seed), np.arange(600) % n_classes
+        model = sprl.fit(rng.normal(size=(600, n_features)), y, rng.permutation(600)[:200])
+        assert model.estimate("error")["estimate"][0] == pytest.approx(1 - 1 / n_classes, abs=0.1)
 
 
 def test_it_says_what_is_needed():

@@ -137,6 +137,10 @@ def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool)
         bias = found[-1] * intercept - mean @ mixing - centre @ found[:width]
         change = np.vstack([expand(found[:width]), bias]) @ place
         share = np.eye(n_scores) + (mixing - pick) @ place
+        # A held-out score is the linear score less the row's own pull. With that turned round, the
+        # features can cancel the linear part, and what is left gives away each row's label.
+        if kept and np.linalg.eigvalsh(share + share.T)[0] < 0:
+            continue
         fits.append(Refit(share, change, scores[clean] + (held_out - old) @ place))
         evidence.append(log_likelihoods(held_out).sum())
 

@@ -114,7 +114,9 @@ class TransitionFit:
         It calibrates on the clean rows alone, reads T off the result, and refines both.
         """
         c, k = self.c, self.k
-        if k < MAP_ROWS * c:
+        # Held-out scores with no signal oppose their own labels, which a map must not exploit.
+        agreement = self.weights @ self.standard_logits[np.arange(len(self.y)), self.y]
+        if k < MAP_ROWS * c or agreement <= 0:
             return self.from_transition(self.counts / self.counts.sum(axis=1)[:, None], fit=True)
         x = self._maximise(self._parameters(0, 0, 0, 1), k, self.counts, True, False)
         logits = self.standard_logits[k:] @ (x[-1, 0] * np.eye(c) + x[:c])

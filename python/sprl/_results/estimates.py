@@ -25,9 +25,9 @@ OF_LABELS = ("noise_rate", "accuracy")
 # More sampled rows may lack an old label than other rows do, by this many standard errors. Beyond
 # that, their old labels were lost rather than never given.
 CHANCE_GAP = 4.0
-# By chance alone, one sample in a thousand agrees with the model by this many standard errors more
-# than the other rows do.
-CHANCE_AGREEMENT = 3.1
+# By chance alone, one sample in a thousand differs from the other rows by this many standard errors
+# in how well its labels agree with the model.
+CHANCE_AGREEMENT = 3.3
 
 # This applies a function to each block of the rows' audit, and adds up the tuples that it returns.
 Summed = Callable[[Callable[[Audit], tuple[Any, ...]]], tuple[Any, ...]]
@@ -184,7 +184,7 @@ def _check_size(n_rows: int, which: str) -> None:
 
 
 def _scores_know_the_sample(checked: Checked, n_classes: int, summed: Summed) -> bool:
-    """Whether the predictions agree with the old labels more on the sample than on other rows.
+    """Whether the predictions agree with the old labels to another degree on the sample.
 
     A verified label can reach its own held-out score by way of the noisy rows that it helped to
     judge. The guesses would then look better on the sample than they are.
@@ -196,8 +196,8 @@ def _scores_know_the_sample(checked: Checked, n_classes: int, summed: Summed) ->
     totals = partial(_disagreement_totals, unit=unit)
     count, total, squares = (a + b for a, b in zip(summed(totals), totals(before), strict=True))
     variance = max(squares / count - (total / count) ** 2, 0)
-    shortfall = total / count - _disagreements(before, unit)[rows].mean()
-    return bool(shortfall > CHANCE_AGREEMENT * np.sqrt(variance / rows.sum()) + 1e-9)
+    gap = abs(total / count - _disagreements(before, unit)[rows].mean())
+    return bool(gap > CHANCE_AGREEMENT * np.sqrt(variance / rows.sum()) + 1 / rows.sum())
 
 
 def _disagreements(audit: Audit, unit: float | None) -> Floats:
