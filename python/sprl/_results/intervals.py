@@ -18,7 +18,7 @@ from sprl._base.types import Array, Floats, Positions
 # The weights of the guesses start at "believe the first", as if this many rows had said so.
 PRIOR_ROWS = 4.0
 # An interval allows for mistakes of a size that the sample happens to lack, as this many rows.
-UNSEEN_ROWS = 0.5
+UNSEEN_ROWS = 1.0
 
 
 class Sample(NamedTuple):

@@ -48,7 +48,7 @@ class Reviewing(ABC):
         columns: bool | str | Sequence[str] | None = None,
         table: Any = None,
     ) -> Any:
-        """At the tolerance of the fit. `Labelling.issues` adds another, and has the full account."""
+        """At the tolerance of the fit. `Labelling.issues` has the full account."""
         chosen = self._shortlist(Audit.most_suspect, None if n is None else check_count("n", n, 0))
         if (rows := self._own_rows(chosen, columns, table)) is None:
             return chosen.table(self.classes)
