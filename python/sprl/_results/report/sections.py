@@ -92,7 +92,9 @@ def sources(model: Labelling) -> Grid | None:
         for name, n_answers, coverage, *figures in sorted(found, key=lambda line: -line[1])
         if n_answers
     ]
-    header = ("Too high by, on average", "Scatter") if model.classes is None else ("Right",)
+    header = (
+        ("Answer minus truth, on average", "Its scatter") if model.classes is None else ("Right",)
+    )
     return _grid(("Source", "Answers", "Share of rows", *header), lines)
 
 

@@ -13,7 +13,7 @@ LEAST_DIGITS = 4
 
 def percent(share: float) -> str:
     """With a decimal near either end, so that a small share does not read as none."""
-    near_an_end = 0 < share < 0.0995 or 0.99 < share < 1
+    near_an_end = 0.0005 <= share < 0.0995 or 0.99 < share < 0.9995
     return f"{share:.1%}" if near_an_end else f"{share:.0%}"
 
 
