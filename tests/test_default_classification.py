@@ -236,7 +236,9 @@ def test_held_out_scores_approximate_leaving_each_row_out():
     solver = engine.solver(run, evidence := engine.evidence(run))
     solver.solve(np.ones(120), run.penalty())
     seen, loss = engine.design.scores(solver.coefs)[:30, 0], engine.loss(run.options, evidence)
-    approximate = LeaveOneOut(engine, None).of_classes(solver, loss, np.ones(120), 3).scores[:30, 0]
+    approximate = (
+        LeaveOneOut(engine, None).of_classes(solver, loss, np.ones(120), 3)[0].scores[:30, 0]
+    )
     fits = (LogisticRegression(C=1 / 6).fit(np.delete(X, i, 0), np.delete(y, i)) for i in range(30))
     exact = np.array([fit.decision_function(X[i : i + 1])[0] for i, fit in enumerate(fits)])
     assert np.abs(approximate - exact).mean() < 0.15 * np.abs(seen - exact).mean()

@@ -1,6 +1,7 @@
 #include "bindings/bindings.h"
 #include "sprl/noise/label_likelihood.h"
 #include "sprl/noise/label_mixture.h"
+#include "sprl/noise/label_surprises.h"
 
 namespace sprl::bindings {
 namespace {
@@ -49,6 +50,19 @@ void register_mixture(py::module_& module) {
 
 void register_noise(py::module_& module) {
   register_mixture(module);
+  module.def(
+      "label_surprises",
+      [](const Eigen::Ref<const Table>& logits, const Labels& labels, const Table& transition,
+         int n_threads) {
+        const Index c = transition.rows();
+        require(transition.cols() == c && logits.cols() == score_count(c),
+                "the logits and the transition matrix must have the same classes");
+        require(labels.size() == logits.rows() && (labels.array() >= 0 && labels.array() < c).all(),
+                "each row needs a label among the classes");
+        Workers workers(n_threads, raise_pending_signal);
+        return label_surprises(logits, labels, transition, workers);
+      },
+      "logits"_a, "labels"_a, "transition"_a, "n_threads"_a, WithoutGil());
   bind_class<LabelLikelihood>(module, "LabelLikelihood")
       .def(py::init<Table, Vector, Labels, Flags, Vector, Table, double, Table, Table>(),
            "scores"_a, "offset"_a, "labels"_a, "clean"_a, "weights"_a, "counts"_a, "pooling"_a,

@@ -1,6 +1,7 @@
 #include <pybind11/functional.h>
 
 #include "bindings/bindings.h"
+#include "sprl/solver/gram_matrix.h"
 #include "sprl/solver/hinge.h"
 #include "sprl/solver/ridge.h"
 #include "sprl/solver/sample.h"
@@ -28,7 +29,17 @@ void register_normal_matrix(py::module_& module) {
             return self.diagonal_variances(self.design().all_rows());
           },
           WithoutGil())
-      .def("factor", &NormalMatrix::factor, "ridge"_a, WithoutGil())
+      .def("factor", &NormalMatrix::factor, "ridge"_a, "slack"_a = 1.0, WithoutGil())
+      .def_property_readonly("ridge", &NormalMatrix::ridge)
+      .def(
+          "times_inverse_root",
+          [](const NormalMatrix& self, const Table& v) {
+            const auto* gram = dynamic_cast<const GramMatrix*>(&self);
+            require(gram && v.rows() == self.design().n_features() && v.cols() % 4 == 0,
+                    "this needs a Gram matrix, a line a feature and a multiple of 4 columns");
+            return gram->times_inverse_root(v);
+          },
+          "v"_a, WithoutGil())
       .def(
           "precondition",
           [](const NormalMatrix& self, const Table& v) {
@@ -121,6 +132,7 @@ void register_solvers(py::module_& module) {
           "row_weights"_a, WithoutGil());
   bind_solver<SmoothSolver, SmoothLoss>(module, "SmoothSolver")
       .def_readwrite("uses_sample", &SmoothSolver::uses_sample)
+      .def_readwrite("is_rough", &SmoothSolver::is_rough)
       .def("set_loss", &SmoothSolver::set_loss, "loss"_a)
       .def(
           "evaluate",

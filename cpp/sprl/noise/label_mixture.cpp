@@ -30,14 +30,15 @@ double log_student_constant(double freedom) {
          std::log(freedom * kPi) / 2;
 }
 
-// The components' densities on some rows, with the terms that their derivatives need.
+// The components' densities on some rows, with the terms that their derivatives need. The wild one
+// never underflows, so neither does their sum.
 struct Densities {
   Densities(const Mixture& mixture, const Mixture::Rows& rows, Index first, Index size)
       : least_variance(mixture.least_scale * mixture.least_scale),
         inflation(1 + rows.variances.segment(first, size).array()),
         centre_basis(size, 4),
         scale_basis(size, 3),
-        logs(size, Mixture::kComponents) {
+        values(size, Mixture::kComponents) {
     const auto y = rows.labels.segment(first, size).array();
     const auto m = rows.predictions.segment(first, size).array();
     residuals = (y - m).max(-kFarthest).min(kFarthest);
@@ -51,10 +52,10 @@ struct Densities {
     const Column gaps = (y - mixture.label_median).max(-kFarthest).min(kFarthest);
     const Column above = (gaps > 0).cast<double>();
     const double low = mixture.spread_below, high = mixture.spread_above;
-    logs.col(Mixture::kUnrelated) = -(gaps * (above / high + (1 - above) / low)).square() / 2 -
-                                    above * std::log(high / low) -
-                                    std::log(low * std::sqrt(2 * kPi));
-    logs.col(Mixture::kWild) = -(kWildRange * (1 + y.abs().min(kFarthest))).log();
+    const Column precision = above / high + (1 - above) / low;
+    values.col(Mixture::kUnrelated) =
+        (-(gaps * precision).square() / 2).max(kLeastLog).exp() * precision / std::sqrt(2 * kPi);
+    values.col(Mixture::kWild) = (kWildRange * (1 + y.abs().min(kFarthest))).inverse();
   }
 
   void evaluate(const Vector& x) {
@@ -69,32 +70,26 @@ struct Densities {
     slope = centred * (std::cosh(2 * skew) - side * std::sinh(2 * skew)) / variance;
     square = slope * centred;
     log_tail = (1 + square / freedom).log();
-    logs.col(Mixture::kCore) = log_student_constant(freedom) - std::log(std::cosh(skew)) -
-                               variance.log() / 2 - (freedom + 1) / 2 * log_tail;
+    const double log_constant = log_student_constant(freedom) - std::log(std::cosh(skew));
+    values.col(Mixture::kCore) =
+        (log_constant - (freedom + 1) / 2 * log_tail).max(kLeastLog).exp() / variance.sqrt();
 
     added_variance = std::exp(2 * std::clamp(x[Mixture::kLogDisplacedScale], -50.0, 100.0));
     const Column displaced = centred - x[Mixture::kDisplacement];
     displaced_precision = (variance + added_variance).inverse();
     displaced_slope = displaced * displaced_precision;
     displaced_square = displaced_slope * displaced;
-    // The density is a power of this, so one logarithm serves for it and for the scale.
     const Column tail = (1 + displaced_square / kDisplacedFreedom).min(1e30);
     const Column power = tail.cube().square() * tail;
     static_assert(kDisplacedFreedom + 1 == 7);
-    logs.col(Mixture::kDisplaced) =
-        log_student_constant(kDisplacedFreedom) + (displaced_precision / power).log() / 2;
-  }
-
-  // Each row's densities over its largest, whose log goes into `top`.
-  Columns relative(Column& top) const {
-    top = logs.col(0).max(logs.col(1)).max(logs.col(2)).max(logs.col(3));
-    return (logs.colwise() - top).max(kLeastLog).exp();
+    values.col(Mixture::kDisplaced) =
+        std::exp(log_student_constant(kDisplacedFreedom)) * (displaced_precision / power).sqrt();
   }
 
   const double least_variance;
   const Column inflation;
   Eigen::MatrixXd centre_basis, scale_basis;
-  Columns logs;
+  Columns values;
   Column residuals, free_variance, variance, side, slope, square, log_tail;
   Column displaced_precision, displaced_slope, displaced_square;
   double skew = 0, freedom = 0, added_variance = 0;
@@ -114,8 +109,7 @@ class NegativeLogPosterior final : public Objective {
   double evaluate(const Table& parameters, Table& slope) override {
     const Vector x = flat(parameters);
     d_.evaluate(x);
-    Column top;
-    Columns posterior = d_.relative(top);
+    Columns posterior = d_.values;
     const Column odds = x.tail(Mixture::kComponents - 1).array().min(50.0).exp();
     const Column prior_total = 1 + odds.sum() * doubts_.array();
     for (Index k = 0; k < odds.size(); ++k) posterior.col(k + 1) *= odds[k] * doubts_.array();
@@ -129,7 +123,7 @@ class NegativeLogPosterior final : public Objective {
     }
     const Vector pull = precision_.cwiseProduct(x - centre_);
     slope = pull - gradients_.matrix().transpose() * weights_;
-    return pull.dot(x - centre_) / 2 - weights_.dot((top + (total / prior_total).log()).matrix());
+    return pull.dot(x - centre_) / 2 - weights_.dot((total / prior_total).log().matrix());
   }
 
   // The outer product of the rows' gradients estimates the Fisher information.
@@ -187,7 +181,7 @@ class NegativeLogPosterior final : public Objective {
 Table LabelMixture::components(const Rows& rows, const Vector& parameters) const {
   Densities densities(*this, rows, 0, rows.labels.size());
   densities.evaluate(parameters);
-  return densities.logs.matrix();
+  return densities.values.max(1e-300).log().matrix();
 }
 
 Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters,
@@ -198,10 +192,9 @@ Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters
   workers.parallel_for(n, kChunk, workers.shards_for(100.0 * n), [&](int, Index at, Index size) {
     Densities densities(*this, rows, at, size);
     densities.evaluate(parameters);
-    Column top;
-    const Eigen::MatrixXd relative = densities.relative(top);
-    const Column if_wrong = relative * wrong;
-    chances.segment(at, size) = if_wrong / (if_wrong + (relative * right).array());
+    const auto values = densities.values.matrix();
+    const Column if_wrong = values * wrong;
+    chances.segment(at, size) = if_wrong / (if_wrong + (values * right).array());
   });
   return chances;
 }

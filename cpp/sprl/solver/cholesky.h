@@ -20,11 +20,12 @@ class Cholesky {
   // zeros.
   void forward(Eigen::Ref<Table> v) const;
 
+  // v = inverse(L') v, for a multiple of 4 columns.
+  void backward(Eigen::Ref<Table> v) const;
+
   double inverse_trace(Workers& workers) const;
 
  private:
-  void backward(Eigen::Ref<Table> v) const;
-
   Index size_ = 0;
   Table lower_;
 };

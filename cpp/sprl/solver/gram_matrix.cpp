@@ -142,6 +142,20 @@ Vector GramMatrix::variances(Rows rows) const {
   return out.array() + (total_ > 0 ? 1 / total_ : 0);
 }
 
+Coefs GramMatrix::times_inverse_root(const Table& v) const {
+  const Index p = design_.n_features();
+  Coefs w(p + 1, v.cols());
+  if (inverse_root_) {
+    w.topRows(p) =
+        Eigen::MatrixXd(*inverse_root_ * Eigen::MatrixXd(v.topRows(inverse_root_->cols())));
+  } else {
+    w.topRows(p) = v;
+    cholesky_.backward(w.topRows(p));
+  }
+  w.row(p) = -mean_.transpose() * w.topRows(p);
+  return w;
+}
+
 double GramMatrix::degrees_of_freedom() const {
   if (inverse_root_) return static_cast<double>(inverse_root_->cols());
   const double shrunk = ridge_ * cholesky_.inverse_trace(design_.workers());

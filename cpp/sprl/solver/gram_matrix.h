@@ -17,6 +17,10 @@ class GramMatrix final : public NormalMatrix {
   double degrees_of_freedom() const override;
   Table sums() const override;
 
+  // R v as a linear model, where |R' z|^2 is z's variance without the intercept's share. For
+  // random signs v, a row's squared scores estimate that variance (Hutchinson 1990).
+  Coefs times_inverse_root(const Table& v) const;
+
  private:
   ValueAndSlope add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,
                          const Visitor& visit) override;

@@ -103,8 +103,8 @@ void NormalMatrix::reweight(const VectorView& weights, Rows range, ValueAndSlope
   add(take_changes(weights, design_.all_rows()), sum, visit);
 }
 
-void NormalMatrix::factor(double ridge) {
-  if (factored_ && ridge == ridge_) return;
+void NormalMatrix::factor(double ridge, double slack) {
+  if (factored_ && ridge <= slack * ridge_ && ridge_ <= slack * ridge) return;
   const Index p = design_.n_features();
   const Vector sums = column_sums();
   ridge_ = ridge;

@@ -34,11 +34,15 @@ class NormalMatrix {
   virtual Table sums() const = 0;
   void set_sums(const Table& sums) {
     assign(sums);
+    weights_.setZero();  // The next `reweight` starts afresh.
+    n_active_ = 0;
     factored_ = false;
   }
 
-  // Call after `reweight` and before the methods below.
-  void factor(double ridge);
+  // Call after `reweight` and before the methods below. A factor whose ridge is within a ratio of
+  // `slack` of this one is kept.
+  void factor(double ridge, double slack = 1);
+  double ridge() const { return ridge_; }
 
   // An approximation of inverse(A) v that is symmetric and positive semi-definite.
   Coefs precondition(const Coefs& v) const;

@@ -10,6 +10,9 @@ namespace {
 
 constexpr int kMostSteps = 2000;
 constexpr double kLeastCurvature = 1e-6;
+// Past this many features, a few more steps cost less than a factor for exactly the right ridge.
+constexpr Index kCostlySize = 512;
+constexpr double kRidgeSlack = 8;
 
 class PenalisedLoss final : public Objective {
  public:
@@ -32,7 +35,9 @@ class PenalisedLoss final : public Objective {
     const double curvature = std::max(kLeastCurvature, last_.curvature / (total_weight_ + 1e-300));
     if (!(curvature_ / 3 < curvature && curvature < 3 * curvature_)) {
       curvature_ = curvature;
-      normal_.factor(2 * penalty_.ridge() / curvature);
+      const bool is_costly =
+          normal_.design().uses_gram && normal_.design().n_features() > kCostlySize;
+      normal_.factor(2 * penalty_.ridge() / curvature, is_costly ? kRidgeSlack : 1);
     }
     return tolerance_ * (std::abs(value) + 1e-3 * total_weight_);
   }

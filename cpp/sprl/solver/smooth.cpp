@@ -1,8 +1,13 @@
 #include "sprl/solver/smooth.h"
 
+#include <cmath>
+
+#include "sprl/solver/rough_gram.h"
 #include "sprl/solver/sample.h"
 
 namespace sprl {
+
+constexpr double kStaleChange = 0.4;  // A rough estimate outlasts leaving a third of the rows out.
 
 LossSums SmoothSolver::evaluate(Rows rows, const VectorView& row_weights, const Coefs& w) {
   const Index width = w.cols();
@@ -45,7 +50,13 @@ bool SmoothSolver::solve(const VectorView& row_weights, const Penalty& penalty) 
   if (uses_sample) {
     minimum = solve_from_sample(all_rows, row_weights, penalty);
   } else {
-    normal_->reweight(row_weights);
+    if (!is_rough || rows.empty()) {
+      normal_->reweight(row_weights);
+      rough_weight_ = 0;
+    } else if (std::abs(row_weights.sum() - rough_weight_) > kStaleChange * rough_weight_) {
+      normal_->set_sums(rough_gram(design_, rows, row_weights));
+      rough_weight_ = row_weights.sum();
+    }
     // A long memory pays only while it is small beside X.
     const size_t memory = rows.size() * design_.row_length() > 50.0 * w_.rows() ? 12 : 4;
     minimum = minimise(all_rows, penalty, *normal_, row_weights.sum(), tolerance, memory, w_);

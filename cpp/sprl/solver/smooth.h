@@ -21,11 +21,16 @@ class SmoothSolver final : public Solver {
   // Whether a solve starts on a sample. It then leaves `normal` as it was.
   bool uses_sample = false;
 
+  // Whether `normal`, which must then be a Gram matrix, may be a rough estimate. The minimum is the
+  // same, provided that the penalty makes it unique.
+  bool is_rough = false;
+
  private:
   Minimum solve_from_sample(const Evaluate& all_rows, const VectorView& row_weights,
                             const Penalty& penalty);
 
   std::shared_ptr<const SmoothLoss> loss_;
+  double rough_weight_ = 0;  // The total weight of the rows that the rough estimate stands for.
 };
 
 }  // namespace sprl

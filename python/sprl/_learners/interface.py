@@ -12,6 +12,7 @@ from sprl._base.types import Floats, Positions
 from sprl._data.options import Options
 from sprl._data.targets import Targets
 from sprl._noise.interface import Evidence, HeldOut
+from sprl._noise.statistics import mapped_scores
 
 
 class Predictor(Protocol):
@@ -44,8 +45,7 @@ class Fit:
         """The fit whose scores are scores @ mixing + bias."""
         weights = self.weights @ mixing
         weights[-1] += bias
-        scores = self.scores * mixing if len(mixing) == 1 else self.scores @ mixing
-        scores += bias
+        scores = mapped_scores(self.scores, mixing, bias)
         members = tuple(Member(model, own @ mixing) for model, own in self.members)
         held_out = replace(self.held_out, scores=scores)
         return replace(self, weights=weights, held_out=held_out, members=members)

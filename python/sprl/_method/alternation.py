@@ -19,6 +19,7 @@ from sprl._noise.statistics import is_clearly_positive
 
 GROWTH = 1.6  # Of the threshold, in a round.
 FIRST_THRESHOLD = KEEP_BELOW / GROWTH**3
+LEAST_RELATIVE_RISE = 0.003  # Less than this changes next to no prediction.
 NEGLIGIBLE = 0.02  # A candidate with less belief or a smaller share is not worth its time.
 LEAST_RISE = 0.5  # In nats. The noise model can creep on for hundreds of rounds by less.
 LEAST_ROWS_ALONE = 50  # Fewer rows cannot both fit and judge a flexible model.
@@ -124,15 +125,21 @@ class _Loop:
                 best = stage
                 self.rounds.append(_round(stage.surprises, threshold, evidence.trusted))
             gains = before.surprises - stage.surprises
-            rising = gains.sum() > (LEAST_RISE if options.tol is None else options.tol)
-            if options.tol is None:
-                rising = rising and is_clearly_positive(gains)
+            rising = (
+                _is_worth_it(gains, stage) if options.tol is None else gains.sum() > options.tol
+            )
             if number > 0 and not rising:
                 return best
             threshold = min(threshold * (options.mu or GROWTH), KEEP_BELOW)
         self.converged = False
         warn_of_passes(options)
         return best
+
+
+def _is_worth_it(gains: Floats, stage: Stage) -> bool:
+    """Whether a round's gain in log-likelihood is neither chance nor too small to matter."""
+    least = LEAST_RISE + LEAST_RELATIVE_RISE * min(abs(stage.surprises.sum()), len(gains))
+    return gains.sum() > least and is_clearly_positive(gains)
 
 
 def _round(surprises: Floats, threshold: float, selected: Any) -> Round:

@@ -49,7 +49,8 @@ class ClassSteps:
     def _calibrated(self, fit: Fit, noise: ClassNoise) -> Stage:
         """The noise model's calibration moves into the fit."""
         # A fit that is already as confident as its held-out scores allow would only overfit.
-        stretch = np.linalg.norm(noise.mixing) / max(len(noise.mixing) - 1, 1) ** 0.5
+        contrasts = noise.mixing - noise.mixing.mean(axis=0) * (len(noise.mixing) > 1)
+        stretch = np.linalg.norm(contrasts) / max(len(contrasts) - 1, 1) ** 0.5
         is_calibrated = 1 / LEAST_STRETCH <= stretch <= LEAST_STRETCH
         fit = replace(fit.mapped(noise.mixing, noise.bias), settled=fit.settled or is_calibrated)
         noise = replace(noise, mixing=np.eye(len(noise.mixing)), bias=0 * noise.bias)
@@ -109,12 +110,18 @@ class ClassSteps:
         noisy = self.targets.used & ~self.targets.clean
         if noisy.any() and start.noise.belief > NEGLIGIBLE / 2:
             paced = pace(start)
-            paced = self._calibrated(paced.fit, self._estimate(paced.fit, _noise(paced).transition))
+            if not self._is_beyond_doubt(start):
+                noise = self._estimate(paced.fit, _noise(paced).transition)
+                paced = self._calibrated(paced.fit, noise)
         else:
             paced = paced._replace(noise=replace(_noise(paced), belief=0.0))
         if paced.noise.belief < 1 - NEGLIGIBLE:
             plain = self.tuned(plain).fit
         return plain, paced
+
+    def _is_beyond_doubt(self, stage: Stage) -> bool:
+        """Whether to spare weighing the noise again. Old labels also correct its rate."""
+        return stage.noise.belief > 1 - NEGLIGIBLE**2 and self.targets.original is None
 
     def stack(self, candidates: Candidates) -> Stack:
         belief = candidates.paced.noise.belief if candidates.run is None else 1
@@ -135,7 +142,10 @@ class ClassSteps:
 
     def final_noise(self, fit: Fit, paced: Stage) -> ClassNoise:
         noise = self._estimate(
-            fit, _noise(paced).transition, fit_scores=not self.learner.options.is_calibrated
+            fit,
+            _noise(paced).transition,
+            fit_scores=not self.learner.options.is_calibrated,
+            weigh=not self._is_beyond_doubt(paced),
         )
         # A learner copies some mistakes, so each estimate errs low. The larger is nearer the truth.
         both = replace(noise, belief=max(noise.belief, paced.noise.belief)), _noise(paced)

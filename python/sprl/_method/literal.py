@@ -19,7 +19,7 @@ from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.pacing import pace
 from sprl._method import alternation
 from sprl._method.alternation import GROWTH, Candidates, Stage, Steps
-from sprl._noise.classes import ClassNoise, surprises
+from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, Evidence
 
 FIRST_SHARE = 0.25  # Unless it is given, the first threshold is this share of the cap.
@@ -61,7 +61,7 @@ def _losses(learner: Learner, fit: Fit) -> Floats:
     targets = learner.targets
     if targets.classes is None:
         return np.minimum(np.abs(targets.y - fit.scores[:, 0]), 1e150) ** 2
-    return surprises(fit.scores, targets.y, targets.clean, None)
+    return core.label_surprises(fit.scores, targets.y, np.eye(targets.n_classes), 1)[:, 0]
 
 
 def _scheduled(options: Options, steps: Steps, start: Stage) -> Options:

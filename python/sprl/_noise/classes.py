@@ -7,25 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl._base import core
-from sprl._base.types import Array, Flags, Floats, Positions
+from sprl._base.types import Array, Floats, Positions
 from sprl._data.targets import Targets
 from sprl._noise import belief, class_odds
 from sprl._noise.class_odds import REAL_SHARES
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
-from sprl._noise.statistics import logit, normalised, sampling_priorities, sigmoid, softmax
+from sprl._noise.statistics import (
+    logit,
+    mapped_scores,
+    normalised,
+    sampling_priorities,
+    sigmoid,
+    softmax,
+)
 from sprl._noise.transition import TransitionFit
 
 LEAST_CHANCE = 1e-15  # No label is beyond all doubt, and rounding hides any less.
-
-
-def surprises(
-    scores: Floats, y: Array, trusted: Flags, likelihoods: Floats | None, n_threads: int = 1
-) -> Floats:
-    """-log P(label | x), where the labels that are not trusted pass through `likelihoods`."""
-    n_classes = max(scores.shape[1], 2)
-    direct, blurred = core.LabelModel(), core.LabelModel(likelihoods)
-    loss = core.SoftmaxLoss(core.CrossEntropy(), y, n_classes, trusted, direct, blurred)
-    return loss.values(scores, n_threads)
 
 
 @dataclass(frozen=True)
@@ -98,15 +95,12 @@ class ClassNoise:
         return replace(self, belief=real, shift=shift)
 
     def recalibrated(self, scores: Floats) -> Floats:
-        if len(self.mixing) == 1:
-            return scores * self.mixing + self.bias
-        return scores @ self.mixing + self.bias
+        return mapped_scores(scores, self.mixing, self.bias)
 
     def _surprises(self, scores: Floats, y: Array) -> tuple[Floats, Floats]:
         """-log of the chance that y is each row's true class, and that it is its given label."""
-        scores, none = self.recalibrated(scores), np.zeros(len(y), bool)
-        as_true = surprises(scores, y, none, None, self.n_threads)
-        return as_true, surprises(scores, y, none, self.transition, self.n_threads)
+        both = core.label_surprises(self.recalibrated(scores), y, self.transition, self.n_threads)
+        return both[:, 0], both[:, 1]
 
     def _chances_if_real(self, scores: Floats, y: Array) -> Floats:
         return self._by_bayes(y, *self._surprises(scores, y))
@@ -118,8 +112,7 @@ class ClassNoise:
 
     def surprises(self, scores: Floats, targets: Targets) -> Floats:
         """-log P(label | x) of each row."""
-        scores = self.recalibrated(scores)
-        return surprises(scores, targets.y, targets.clean, self.transition, self.n_threads)
+        return np.where(targets.clean, *self._surprises(scores, targets.y))
 
     def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
         chances = self.belief * self._chances_if_real(held_out.scores, targets.y)

@@ -24,6 +24,19 @@ def softmax(scores: Floats) -> Floats:
     return shares.T
 
 
+def mapped_scores(scores: Floats, mixing: Floats, bias: Floats | float) -> Floats:
+    """scores @ mixing + bias. Most maps only scale the scores, and many leave them as they are."""
+    gains = mixing.diagonal()
+    if np.count_nonzero(mixing) > np.count_nonzero(gains):
+        mapped = scores @ mixing
+    elif (gains == 1).all() and not np.any(bias):
+        return scores
+    else:
+        mapped = scores * (gains[0] if (gains == gains[0]).all() else gains)
+    mapped += bias
+    return mapped
+
+
 def normalised(log_weights: Floats) -> Floats:
     weights = np.exp(log_weights - log_weights.max())
     return weights / weights.sum()

@@ -16,8 +16,8 @@ from sprl._data.targets import Targets
 from sprl._noise.belief import paired_rows
 from sprl._noise.statistics import softmax, spread_out
 
-MOST_ROWS = 8000  # Of each kind, clean and noisy. That is enough for a model this small.
-ROWS_PER_CLASS = 200
+MOST_ROWS = 5000  # Of each kind, clean and noisy. That is enough for a model this small.
+ROWS_PER_CLASS = 75
 PRIOR_RIGHT, PRIOR_WRONG = 12.0, 3.0  # Imagined labels, shared among all the classes.
 POOLING = 1.0  # The prior precision of one mistake's log-odds, about the mean of them all.
 MAP_ROWS = 10  # The verified rows for each class that a full map between classes needs.
@@ -106,7 +106,9 @@ class TransitionFit:
         mixing = (x[-1, 0] * np.eye(c) + x[:c]) / self.spread
         bias = self.mean + x[-2] - self.mean @ mixing
         transition = np.ascontiguousarray(softmax(x[c : 2 * c]))
-        return Estimate(transition, self.expand @ mixing @ self.collapse, bias @ self.collapse)
+        if c == 2 or x[:c].any():  # A gain alone needs no centring, which softmax ignores.
+            mixing = self.expand @ mixing @ self.collapse
+        return Estimate(transition, mixing, bias @ self.collapse)
 
     def from_nothing(self) -> Estimate:
         """For scores of the given labels, which a full map between classes turns into true ones.

@@ -22,6 +22,7 @@ from sprl.losses import SoftmaxLoss
 EXACT = 1e-10
 CONJUGATE_GRADIENT_TOLERANCE = 1e-8
 SIZING_ROWS = 2000
+LEAST_ROUGH_FEATURES = 100  # With fewer, the exact Gram matrix costs only a few passes over X.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,13 @@ class Run:
         if not (self.from_sample and smooth and uses_gram) or self.start is None:
             return False
         return core.suits_sample(n_rows, len(self.start) - 1, self.start.shape[1])
+
+    def is_rough(self, design: core.Design) -> bool:
+        """Whether a smooth solve should estimate its Gram matrix, which only guides the steps."""
+        is_costly = design.uses_gram and design.n_features >= LEAST_ROUGH_FEATURES
+        return (
+            is_costly and self.tolerance > EXACT and bool(self.options.alpha or self.options.theta)
+        )
 
     def penalty(self) -> core.Penalty:
         assert self.options.alpha is not None
@@ -154,6 +162,7 @@ class Engine:
             solver.set_loss(self.loss(run.options, evidence))
         if isinstance(solver, core.SmoothSolver):
             solver.uses_sample = run.uses_sample(self.design.n_rows, self.design.uses_gram)
+            solver.is_rough = run.is_rough(self.design)
         solver.tolerance = run.tolerance
         if run.options.loss == "squared" and run.options.alpha:
             solver.tolerance = max(run.tolerance, CONJUGATE_GRADIENT_TOLERANCE)

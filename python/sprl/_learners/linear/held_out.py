@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from sprl._base import core
@@ -14,6 +17,11 @@ MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
 # of them at the power 1.
 CONCENTRATION = 0.75
 CLOSE = 0.15  # A relative change that is not worth another pass over X.
+PROBES, PROBES_IF_SQUARE = (12, 48), 200  # The least and most that estimate a variance.
+RIDGE_SLACK = 1.5  # An estimate is no worse for a factor whose ridge is off by this ratio.
+# The formula has one solution only while V times a row's negative curvature is well under 1. Past
+# this product, a weaker penalty would let rows settle on their own labels unseen.
+MOST_INSTABILITY = 0.1
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
 MOST_LEVERAGE = 1 - 1e-9
 MOST_ESTIMATED_LEVERAGE = 0.9  # A rough leverage near 1 would blow its own error up.
@@ -62,23 +70,45 @@ class LeaveOneOut:
         scores[:, 0] -= variances * self._with_copies(weights * (y - scores[:, 0]))
         return HeldOut(scores, variances)
 
-    def _class_variances(self, normal: core.NormalMatrix, weights: Floats) -> Floats:
-        """With a Gram matrix they cost as much as it did, so near ones are rescaled instead."""
+    @cached_property
+    def _probes(self) -> Floats:
+        """Random signs. The more that a row can pull its own score, the more of them it takes."""
+        n_rows, n_features = self.design.n_rows, self.design.n_features
+        count = 4 * math.ceil(np.clip(PROBES_IF_SQUARE * n_features / n_rows, *PROBES) / 4)
+        return np.random.default_rng(0).choice([-1, 1], (n_features, count)) / math.sqrt(count)
+
+    def _class_variances(self, solver: core.SmoothSolver, weights: Floats) -> Floats:
+        """With a Gram matrix they cost a pass or more over X, so near ones are rescaled instead."""
+        normal = solver.normal
         if not self.design.uses_gram or self.is_cheap:
             return normal.variances()
-        freedom = normal.degrees_of_freedom()
+        if solver.is_rough:
+            roots = normal.times_inverse_root(self._probes)
+            freedom = max(len(self._probes) - normal.ridge * np.vdot(roots[:-1], roots[:-1]), 0)
+        else:
+            freedom = normal.degrees_of_freedom()
         if self._known is None or not abs(freedom - self._known[0]) < CLOSE * freedom:
-            self._known = freedom, normal.variances()
+            if solver.is_rough:
+                along = self.design.scores(roots)
+                intercept = self.engine.units.intercept / weights.sum()
+                self._known = freedom, np.einsum("ik,ik->i", along, along) + intercept
+            else:
+                self._known = freedom, normal.variances()
         return self._rescaled(self._known[1], freedom, weights)
 
     def of_classes(
         self, solver: core.Solver, loss: core.Loss, weights: Floats, ridge: float
-    ) -> HeldOut:
-        """All rows and classes are taken to share one curvature, so H is the normal matrix."""
+    ) -> tuple[HeldOut, bool]:
+        """The scores, and whether they would stay sound under a weaker penalty.
+
+        All rows and classes are taken to share one curvature, so H is the normal matrix.
+        """
+        assert isinstance(solver, core.SmoothSolver)
         uses_gram, scores = self.design.uses_gram, self.design.scores(solver.coefs)
         _, slopes, curvatures = loss.differentiate(scores, self.engine.n_threads)
         n_scores, total, together = scores.shape[1], weights.sum(), self._with_copies(weights)
-        steepest = np.maximum(curvatures, 0) * max(2 * n_scores - 2, 1) ** CONCENTRATION
+        concentration = max(2 * n_scores - 2, 1) ** CONCENTRATION
+        steepest = np.maximum(curvatures, 0) * concentration
 
         variances, curvature = np.zeros(len(scores)), 0.0
         for _ in range(4 if total else 0):
@@ -90,12 +120,15 @@ class LeaveOneOut:
             if abs(effective - curvature) < CLOSE * curvature:
                 break
             curvature = max(effective, 1e-6)
-            solver.normal.factor(2 * ridge / curvature)
-            variances = self._class_variances(solver.normal, weights) / curvature
+            solver.normal.factor(2 * ridge / curvature, RIDGE_SLACK if solver.is_rough else 1)
+            factored = 2 * ridge / solver.normal.ridge if solver.is_rough else curvature
+            variances = self._class_variances(solver, weights) / factored
             if uses_gram:  # Take the row itself out of H.
-                variances /= np.maximum(1 - curvature * together * variances, 1e-6)
+                variances /= np.maximum(1 - factored * together * variances, 1e-6)
         slopes *= weights[:, None]
         shifts = self._with_copies(slopes)
         shifts *= variances[:, None]
         scores += shifts.clip(-MOST_SHIFT, MOST_SHIFT, out=shifts)
-        return HeldOut(scores, variances)
+        most_concave = -curvatures[weights > 0].min(initial=0) * concentration
+        instability = most_concave * (weights @ (together * variances)) / max(total, 1e-300)
+        return HeldOut(scores, variances), bool(instability < MOST_INSTABILITY)

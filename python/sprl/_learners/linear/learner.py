@@ -33,7 +33,8 @@ TOLERATED_STRETCH = 3.0  # Where calibration stretches a fit by more, the penalt
 MOST_STRETCH = 300.0  # Separable classes would have it fall without end.
 LEAST_SINGULAR_VALUE = 0.2  # Of an estimated T that backward correction inverts.
 MOST_TUNING_STEPS, SETTLED_CHANGE = 30, 0.3  # The fit hardly feels such a change in log penalty.
-TOLERANCE = 1e-4  # This is far inside the statistical error.
+TOLERANCE, LOOSEST_TOLERANCE = 1e-4, 1e-3  # Of a solve, relative to its objective.
+NATS_PER_COEFFICIENT = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class State:
     run: Run  # It made the fit, and starts at the fit's weights before any recalibration.
     strength: float
     fold_weights: tuple[Floats, ...] = ()
+    may_loosen: bool = True
 
 
 def _stretch(calibrated: Floats, fitted: Floats | None) -> float:
@@ -104,6 +106,10 @@ class LinearLearner:
         self.first_strength = self.columns.row_size * self.mean_weight
         if self.targets.n_classes == 2:  # The one score is the difference of two classes' scores.
             self.first_strength /= 2
+        # Estimating a coefficient costs half a nat, so a solve may stop far inside their total.
+        n_coefficients = self.columns.n_features * max(self.targets.n_classes - 1, 1)
+        share = NATS_PER_COEFFICIENT * n_coefficients / self.targets.used.sum()
+        self.tolerance = float(np.clip(share, TOLERANCE, LOOSEST_TOLERANCE))
         self.calibrates_theta = anchor is not None and options.theta is None
         self.is_tuned = options.alpha is None or self.calibrates_theta
         self.centre = self.anchor  # Theta pulls towards this.
@@ -165,6 +171,8 @@ class LinearLearner:
         # Other losses are not convex, or give no probabilities, so they cannot start a fit.
         if previous is None or not isinstance(loss, SoftmaxLoss) or not self.options.is_calibrated:
             loss = Logistic()
+        if previous and state and loosen and not state.may_loosen and self.folds is None:
+            return previous
         if previous and state and not previous.settled:
             # Scores that their calibration had to stretch were held back by the penalty.
             stretch = _stretch(previous.weights, state.run.start)
@@ -189,7 +197,7 @@ class LinearLearner:
         evidence = replace(evidence, likelihoods=self.usable(evidence.likelihoods))
         start = previous.weights if previous else None
         options = self._unpaced(strength, loss=loss)
-        run = Run(options, start, self.centre, evidence.likelihoods, tolerance=TOLERANCE)
+        run = Run(options, start, self.centre, evidence.likelihoods, tolerance=self.tolerance)
         solver = self.engine.solver(run, evidence)
         solver.solve(evidence.weights, run.penalty())
         self.tick()
@@ -222,7 +230,7 @@ class LinearLearner:
         freedom: float | None = None,
     ) -> Fit:
         """The fit that `solver` has just made, with its held-out scores."""
-        weights, options, settled = solver.coefs, run.options, True
+        weights, options, settled, may_loosen = solver.coefs, run.options, True, True
         if self.targets.classes is None:
             freedom = solver.normal.degrees_of_freedom() if freedom is None else freedom
             held_out = self.leave_one_out.of_numbers(solver, evidence.y, evidence.weights, freedom)
@@ -231,7 +239,9 @@ class LinearLearner:
                 self.engine.loss(options, evidence),
                 (options.alpha or 0) + (options.theta or 0),
             )
-            held_out = self.leave_one_out.of_classes(solver, loss, evidence.weights, ridge)
+            held_out, may_loosen = self.leave_one_out.of_classes(
+                solver, loss, evidence.weights, ridge
+            )
             settled = not self.is_tuned
         assert held_out.variances is not None
         held_out.variances[:] *= self.mean_weight
@@ -244,7 +254,7 @@ class LinearLearner:
             held_out.variances[self.outliers] = 1e6
         if self.targets.classes is not None:
             held_out = self._moderated(held_out)
-        state = State(replace(run, start=weights), strength, fold_weights)
+        state = State(replace(run, start=weights), strength, fold_weights, may_loosen)
         return Fit(weights, held_out, state=state, settled=settled)
 
     def _cross_fit(
