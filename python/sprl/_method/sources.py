@@ -24,6 +24,7 @@ from sprl.losses import SoftmaxLoss
 
 MOST_CELLS = 40_000  # Of the rows times the classes that calibrate the scores.
 LEAST_ROWS = 4000
+LEAST_GAIN = 5e-4  # In log-likelihood a row, that is worth another round.
 GAIN_DEVIATION, BIAS_DEVIATION = 3.0, 1.0
 LEAST_SCORE_GAIN = 0.02  # Scores with no signal must not be turned round.
 
@@ -73,8 +74,11 @@ class SourceSteps(ClassSteps):
         ).maximise()
         gain = max(1 + found[0], LEAST_SCORE_GAIN)
         bias: Floats = found[1:] + (1 - gain) * centre
+        bias -= bias.mean()
         fit = fit.mapped(gain * np.eye(fit.scores.shape[1]), np.diff(bias) if c == 2 else bias)
-        fit = replace(fit, settled=fit.settled or 1 / LEAST_STRETCH <= gain <= LEAST_STRETCH)
+        # A looser fit always predicts rules better, since they are functions of the features.
+        is_calibrated = self.confusion_fit.by_rules or 1 / LEAST_STRETCH <= gain <= LEAST_STRETCH
+        fit = replace(fit, settled=fit.settled or is_calibrated)
         weights = targets.weights[targets.used]
         surprises = noise.surprises(fit.scores, targets)[targets.used]
         return Stage(fit, noise, surprises * weights / weights.mean())
@@ -84,6 +88,9 @@ class SourceSteps(ClassSteps):
             return super().stage(fit, before)
         fit = self._stage(fit, before.noise.confusions).fit
         stage = self._stage(fit, self._heard(fit, before.noise.confusions))
+        # The confusions creep on for ever, by gains that are sure but too small to matter.
+        if 0 < np.mean(before.surprises - stage.surprises) < LEAST_GAIN:
+            stage = stage._replace(surprises=before.surprises)
         return stage._replace(fit=replace(stage.fit, settled=fit.settled))
 
     def evidence(self, stage: Stage, threshold: float) -> Evidence:

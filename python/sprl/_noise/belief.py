@@ -6,6 +6,8 @@ the labels are right, then the verified rows are just more of the same, and are 
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from sprl._base.types import Flags, Floats, Positions
@@ -13,6 +15,7 @@ from sprl._data.targets import Targets
 from sprl._noise.statistics import sigmoid
 
 SLIP = 0.01  # The chance that a verified label is wrong after all.
+UNSEEN_ROWS = 20  # Where labels go wrong at all, about one in this many does.
 
 
 def log_evidence_of_sample(ratios: Floats) -> Floats:
@@ -43,7 +46,16 @@ def odds_shift(log_odds: Floats, n_wrong: int) -> float:
 
     If these had too many or too few wrong ones, by over two standard errors, the noise depends on
     x in a way that the learner has copied. The shift then goes most of the way to their count.
+
+    A model can always fit a few extreme right labels as mistakes too rare for the pairs to meet. So
+    if no pair was wrong, the odds fall as they would for mistakes at an ordinary, unknown rate.
     """
+    if n_wrong == 0 and len(log_odds) > UNSEEN_ROWS:
+        return min(_shift_to_count(log_odds, 0), -math.log(len(log_odds) / UNSEEN_ROWS))
+    return _shift_to_count(log_odds, n_wrong)
+
+
+def _shift_to_count(log_odds: Floats, n_wrong: int) -> float:
     chances = sigmoid(log_odds)
     excess = n_wrong - chances.sum()
     z_squared = excess**2 / (chances @ (1 - chances) + 1)

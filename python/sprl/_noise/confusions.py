@@ -21,7 +21,7 @@ CONFIDENCE_LEVELS = 3
 PRIOR_RIGHT, PRIOR_WRONG = 4.0, 1.0  # Imagined answers of all sources, shared among the classes.
 SKILL_ROWS = 4.0  # A source's rate of mistakes is shrunk to the common one by this many answers.
 SHAPE_ROWS = 10.0  # The same for each line of its matrix.
-RULE_ROWS = 4.0  # The same for the classes on which a rule fires.
+RULE_ROWS = 10.0  # The same for the classes on which a rule fires.
 # Rules that look at the same words agree whether they are right or not. So however often a rule
 # fires on unverified rows, those count as only this many.
 RULE_NOISY_ROWS = 4.0

@@ -24,8 +24,8 @@ SHARES = np.array([0.1, 0.5, 0.95])  # Of the wrong labels that a line may hold.
 LEAST_FREE_PAIRS = 8  # With fewer, a line keeps the slope or the offset that it started with.
 MANY_EXACT = 0.15  # Rounding alone seldom makes a greater share of imprecise labels exact.
 FAR = 2.0  # Labels with greater errors say little, and are no measurement.
-LEAST_STUCK = 3
-STUCK_EXCESS = 3  # A stuck value is this many times as common among wrong labels as true ones.
+LEAST_LABELS = 3  # Fewer show neither a common value nor the spread of junk.
+COMMON_EXCESS = 2.5  # A common value has this many times the labels of any other.
 
 
 def normal(gaps: Floats, variances: Floats | float) -> Floats:
@@ -46,7 +46,7 @@ def deviation(values: Floats) -> float:
 @dataclass(frozen=True, eq=False)
 class Distortions:
     lines: Floats  # An offset, a slope and the deviation of the error, for each.
-    stuck: float  # NaN if there is no such value.
+    common: float  # A value that far more labels share than any other, or else NaN.
     junk: tuple[float, float]  # The centre and the scale of the unrelated labels.
     least_scale: float  # The labels' rounding: a line with no greater error is exact.
 
@@ -54,16 +54,16 @@ class Distortions:
     def of(cls, given: Floats, true: Floats, zero: float, step: float) -> Distortions:
         """`zero` is where the user's 0 lies, and `step` is the least gap between two labels."""
         least_scale = max(step / math.sqrt(2 * math.pi), EXACT / 10)
-        wrong = spread_out(np.flatnonzero(np.abs(given - true) > EXACT), MOST_PAIRS, true)
+        common = _common_value(given)
+        wrong = np.flatnonzero((np.abs(given - true) > EXACT) & (given != common))
+        wrong = spread_out(wrong, MOST_PAIRS, true)
         lines: list[Floats] = []
         while len(lines) < MOST_LINES and len(wrong) > 1:
             if (found := _best_line(given[wrong], true[wrong], true, zero, least_scale)) is None:
                 break
             lines.append(found[0])
             wrong = wrong[~found[1]]
-        stuck = _stuck_value(given[wrong], true)
-        junk = _junk(given[wrong][given[wrong] != stuck])
-        return cls(np.array(lines).reshape(-1, 3), stuck, junk, least_scale)
+        return cls(np.array(lines).reshape(-1, 3), common, _junk(given[wrong]), least_scale)
 
     @property
     def is_noisy(self) -> Flags:
@@ -84,19 +84,18 @@ class Distortions:
 
 
 def _junk(given: Floats) -> tuple[float, float]:
-    if len(given) < LEAST_STUCK:
+    if len(given) < LEAST_LABELS:
         return 0.0, 3.0
     return median(given), max(deviation(given - median(given)), 1.0)
 
 
-def _stuck_value(wrong: Floats, true: Floats) -> float:
-    if len(wrong) == 0:
-        return math.nan
-    values, counts = np.unique(wrong, return_counts=True)
-    value, count = float(values[counts.argmax()]), counts.max()
-    common = count / len(wrong) > STUCK_EXCESS * np.mean(true == value)
-    stands_out = count >= max(LEAST_STUCK, 2 * np.sort(np.append(counts, 0))[-2])
-    return value if stands_out and (common or count == len(wrong)) else math.nan
+def _common_value(given: Floats) -> float:
+    values, counts = np.unique(given, return_counts=True)
+    runner_up = np.sort(np.append(counts, 0))[-2]
+    stands_out = counts.max() >= max(LEAST_LABELS, COMMON_EXCESS * runner_up)
+    # The other labels must be enough to fit a model of their own.
+    enough = len(given) - counts.max() >= LEAST_FREE_PAIRS
+    return float(values[counts.argmax()]) if stands_out and enough else math.nan
 
 
 def _unrelated(given: Floats, all_true: Floats) -> Floats:

@@ -9,11 +9,12 @@ import numpy as np
 
 from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.common_value import CommonValue
 from sprl._noise.confidence import quantiles_of
 from sprl._noise.confusions import given_labels, overlap
 from sprl._noise.distortions import EXACT, Distortions, normal
 from sprl._noise.interface import HeldOut
-from sprl._noise.measurements import STUCK, MeasurementNoise, Reading, Rows
+from sprl._noise.measurements import UNINFORMATIVE, MeasurementNoise, Reading, Rows
 from sprl._noise.numbers import LabelScale
 from sprl._noise.pooling import Pooling
 from sprl._noise.statistics import (
@@ -31,8 +32,8 @@ USUAL_ERRORS = (
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
-# Imagined labels: exact, on each line, stuck, another row's, junk, and wild.
-PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.1, 0.05, 0.05, 0.02)
+# Imagined labels: exact, on each line, another row's, junk, and wild.
+PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.05, 0.05, 0.02)
 PART_ROWS = 1.0  # A part's shares are shrunk to the whole table's by this many labels.
 PULL_DEVIATION = 0.3  # The prior deviation of a label's slope on the prediction.
 EFFECTS = np.linspace(-1, 3, 41)  # Those of confidence that are tried.
@@ -64,7 +65,9 @@ class Pairs:
             zero = -reading.centre / reading.spread
             self.distortions = Distortions.of(rows.measured, true, zero, step / reading.spread)
             random = paired.sampled if paired.sampled.sum() >= LEAST_PAIRS else paired.clean
-            usual = self.distortions.usual_error(self.errors[random])
+            usual = self.distortions.usual_error(
+                self.errors[random & (rows.measured != self.distortions.common)]
+            )
         else:  # The sources' disagreement is all there is to go by.
             error = math.sqrt(reading.pooled_variance) / reading.spread
             lines = np.array([[0, 1, error]] if error > EXACT else []).reshape(-1, 3)
@@ -103,9 +106,13 @@ class MeasurementFit:
     def __init__(self, targets: Targets, pairs: Pairs) -> None:
         self.pairs, reading = pairs, pairs.reading
         plausible = np.abs(reading.standard(targets.y)) <= reading.reach
-        sampled = targets.sampled & plausible
+        # The labels of the common value have a model of their own.
+        common = pairs.known & (reading.standard(pairs.given) == pairs.distortions.common)
+        self.common_rows = np.flatnonzero(common & targets.clean & plausible)
+        self.common_truths = reading.standard(targets.y[self.common_rows])
+        sampled = targets.sampled & plausible & ~common
         # A reviewed row was picked for its label, so it counts beside the unverified rows.
-        others = np.flatnonzero(pairs.known & ~targets.sampled)
+        others = np.flatnonzero(pairs.known & ~targets.sampled & ~common)
         self.rows = np.append(
             spread_out(np.flatnonzero(sampled), MOST_CLEAN_ROWS, targets.y),
             spread_out(others, MOST_NOISY_ROWS, targets.y),
@@ -126,9 +133,8 @@ class MeasurementFit:
             prior += [PRIOR_LINE * share * (1 + 9 * noisy) for _, share in twins]
         self.lines = np.array(lines, np.float64)
         self.prior = np.append(prior, PRIOR_OTHERS)
-        self.prior[STUCK] *= not math.isnan(found.stuck)
         if not pairs.enough:  # Nothing could tell junk from a label that is hard to predict.
-            self.prior[:STUCK] *= 1e3
+            self.prior[:UNINFORMATIVE] *= 1e3
             self.share_weights *= 0
 
     def estimate(self, held_out: HeldOut, final: bool = False) -> tuple[MeasurementNoise, Floats]:
@@ -144,7 +150,7 @@ class MeasurementFit:
         shares = np.tile(self.prior / self.prior.sum(), (reading.n_parts, 1))
         fixed = reading, pairs.distortions, self.lines
         noise = MeasurementNoise(
-            *fixed, shares, truths, _marginal(truths, rows), 1, pairs.tolerance
+            *fixed, shares, truths, _marginal(truths, rows), CommonValue(), pairs.tolerance
         )
 
         paired = self.checked & self.labelled
@@ -158,7 +164,7 @@ class MeasurementFit:
             noise = replace(noise, truths=self._truths(noise, memberships, rows))
             if iteration % 4 == 0:
                 noise = replace(noise, marginal=_marginal(noise.truths, rows))
-                noise = replace(noise, stuck_width=self._stuck_width(noise, rows))
+        noise = replace(noise, common=self._common_value(held_out, noise.truths))
         if reading.confidence_quantiles is not None and pairs.enough:
             noise = self._with_confidence(noise, rows, memberships, paired)
         if final and pairs.enough:
@@ -197,13 +203,13 @@ class MeasurementFit:
             values[kept], rows.predictions[kept], rows.variances[kept], weights[kept]
         )
 
-    def _stuck_width(self, noise: MeasurementNoise, rows: Rows) -> float:
-        stuck = noise.distortions.stuck
-        if math.isnan(stuck):
-            return 1.0
-        true = self.true[self.checked]
-        share = (np.count_nonzero(np.abs(true - stuck) <= EXACT) + 0.1) / (len(true) + 1)
-        return min(share / (float(np.interp(stuck, *noise.marginal)) + 1e-12), 1.0)
+    def _common_value(self, held_out: HeldOut, truths: Truths) -> CommonValue:
+        if len(self.common_rows) == 0:
+            return CommonValue()
+        value, true = self.pairs.distortions.common, self.common_truths
+        predictions = self.pairs.reading.standard(held_out.scores[self.common_rows, 0])
+        residuals = true - truths.offset - truths.gain * predictions
+        return CommonValue.estimate(value, np.abs(true - value) <= EXACT, residuals, predictions)
 
     def _with_confidence(
         self, noise: MeasurementNoise, rows: Rows, memberships: Floats, paired: Flags

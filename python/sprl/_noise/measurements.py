@@ -15,6 +15,7 @@ import numpy as np
 
 from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.common_value import CommonValue
 from sprl._noise.confidence import ranks
 from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
@@ -22,8 +23,8 @@ from sprl._noise.pooling import Pooling
 from sprl._noise.statistics import sampling_priorities, sigmoid
 from sprl._noise.truths import Truths
 
-# The last components say nothing of the truth: stuck, another row's label, junk, and of any size.
-STUCK, SHUFFLED, JUNK, WILD = range(-4, 0)
+# The last components say nothing of the truth: another row's label, junk, and a number of any size.
+UNINFORMATIVE = -3
 WILD_SPAN = 50.0  # A wild label is equally likely to have any of this many powers of e.
 LEAST_WEIGHT = 0.1  # A label that is less likely to tell the truth is left out of a fit.
 CHUNK = 20_000  # Rows are judged this many at a time, to bound the memory.
@@ -100,7 +101,7 @@ class MeasurementNoise:
     shares: Floats  # Parts by components: the lines, and then those that say nothing.
     truths: Truths
     marginal: tuple[Floats, Floats]  # The density of all true labels, at some values.
-    stuck_width: float  # A density of true labels times this is their chance of the stuck value.
+    common: CommonValue
     tolerance: float  # A larger error makes a label wrong. It is in the user's units.
     # The effects of confidence: on the log-odds of a useless label, and on the log of an error.
     confidence_effects: tuple[float, float] = (0.0, 0.0)
@@ -129,7 +130,6 @@ class MeasurementNoise:
         centre, scale = self.distortions.junk
         return np.array(
             [
-                (measured == self.distortions.stuck) / self.stuck_width,
                 np.interp(measured, *self.marginal, left=0, right=0),
                 heavy_tailed(measured - centre, scale),
                 1 / (2 * WILD_SPAN * (1 + np.abs(measured))),
@@ -143,16 +143,23 @@ class MeasurementNoise:
         gaps = rows.measured - offsets - pulls * rows.predictions - slopes * means
         totals = slopes**2 * variances + errors
         shares = self.truths.shares[:, None]
-        on_lines = priors[:STUCK, None] * shares * normal(gaps, totals)
-        others = priors[STUCK:] * self.uninformative(rows.measured)
+        on_lines = priors[:UNINFORMATIVE, None] * shares * normal(gaps, totals)
+        others = priors[UNINFORMATIVE:] * self.uninformative(rows.measured)
         densities = on_lines.sum(axis=(0, 1)) + others.sum(axis=0)
-        return Posterior(
+        found = Posterior(
             np.concatenate([on_lines, [shares * others.sum(axis=0)]]) / densities,
             np.concatenate([means + slopes * variances / totals * gaps, [means]]),
             np.concatenate([variances * errors / totals, [variances]]),
             np.vstack([on_lines.sum(axis=1), others]) / densities,
             densities,
         )
+        if (common := rows.measured == self.common.value).any():
+            true = self.common.chances_of_true(rows.predictions[common])
+            found.weights[:, :, common], found.memberships[:, common] = 0, 0
+            found.weights[0][:, common], found.memberships[0, common] = shares * true, true
+            found.weights[-1][:, common] = shares * (1 - true)
+            found.means[-1][:, common] += self.common.shift
+        return found
 
     def _chunks(self, held_out: HeldOut, targets: Targets) -> Iterator[tuple[Rows, Posterior]]:
         rows = self.reading.rows(targets.y, held_out, targets)
@@ -209,10 +216,11 @@ class MeasurementNoise:
         offsets, slopes, _, deviations = (column[:, None] for column in self.lines.T)
         own, pieces = self.truths.variance(), []
         usual = np.average(
-            own / (own + (deviations / slopes)[:, 0] ** 2), weights=self.shares[:, :STUCK].sum(0)
+            own / (own + (deviations / slopes)[:, 0] ** 2),
+            weights=self.shares[:, :UNINFORMATIVE].sum(0),
         )
         for rows, posterior in self._chunks(held_out, targets):
-            memberships = posterior.memberships[:STUCK]
+            memberships = posterior.memberships[:UNINFORMATIVE]
             memberships *= memberships > LEAST_WEIGHT / len(self.lines)
             weights = memberships * own / (own + self.error_variances(rows) / slopes**2)
             total, chance = weights.sum(axis=0), memberships.sum(axis=0)
