@@ -11,7 +11,8 @@ from sprl._method.alternation import Candidates, Stack, Stage, Steps
 from sprl._method.numbers import NumberSteps
 from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise
-from sprl._noise.measurement_fit import MeasurementFit, Pairs
+from sprl._noise.measurement_fit import MeasurementFit
+from sprl._noise.pairs import Pairs
 from sprl._noise.tolerance import with_tolerance
 
 
@@ -48,7 +49,6 @@ def number_steps(learner: Learner) -> Steps:
     if not learner.options.is_calibrated or (targets.original is None and not several):
         return NumberSteps(learner, targets)
     pairs = Pairs(targets, learner.options.n_threads or 1)
-    described = len(pairs.distortions.lines) > 0 or provenance.segment is not None
-    if several or (pairs.enough and described):
+    if pairs.show_more:
         return MeasurementSteps(learner, targets, pairs)
     return NumberSteps(learner, targets)

@@ -11,7 +11,7 @@ from sprl._data.attributes import Attributes, FeatureAttributes, Segment, segmen
 from sprl._data.problem import Problem
 from sprl._data.targets import Targets
 from sprl._noise.belief import paired_rows
-from sprl._noise.measurement_fit import LEAST_PAIRS, Pairs
+from sprl._noise.pairs import LEAST_PAIRS, Pairs
 from sprl._noise.segments import find_segments
 
 MOST_PAIRS = 5000

@@ -24,6 +24,7 @@ from sprl.losses import SoftmaxLoss
 
 MOST_CELLS = 40_000  # Of the rows times the classes that calibrate the scores.
 LEAST_ROWS = 4000
+LEAST_BELIEF = 0.8  # The mistakes must be this sure before they are shared out among sources.
 LEAST_GAIN = 5e-4  # In log-likelihood a row, that is worth another round.
 GAIN_DEVIATION, BIAS_DEVIATION = 3.0, 1.0
 LEAST_SCORE_GAIN = 0.02  # Scores with no signal must not be turned round.
@@ -46,7 +47,7 @@ class SourceSteps(ClassSteps):
             return self._stage(plain, fit.first())
         stage = super().start(plain)
         assert isinstance(stage.noise, ClassNoise)
-        if stage.noise.belief < 0.5:
+        if stage.noise.belief < LEAST_BELIEF:
             return stage
         return self._stage(stage.fit, self._heard(stage.fit, fit.first(stage.noise.transition)))
 

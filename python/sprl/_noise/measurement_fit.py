@@ -9,26 +9,18 @@ import numpy as np
 
 from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.belief import UNSEEN_ROWS
 from sprl._noise.common_value import CommonValue
-from sprl._noise.confidence import quantiles_of
-from sprl._noise.confusions import given_labels, overlap
-from sprl._noise.distortions import EXACT, Distortions, normal
+from sprl._noise.densities import normal
+from sprl._noise.distortions import EXACT
 from sprl._noise.interface import HeldOut
-from sprl._noise.measurements import UNINFORMATIVE, MeasurementNoise, Reading, Rows
-from sprl._noise.numbers import LabelScale
-from sprl._noise.pooling import Pooling
+from sprl._noise.measurements import UNINFORMATIVE, MeasurementNoise, Rows
+from sprl._noise.pairs import LEAST_PAIRS, Pairs
 from sprl._noise.statistics import (
-    DEVIATIONS_PER_MEDIAN,
-    end_of_tail,
-    median,
     spread_out,
 )
 from sprl._noise.truths import Truths
 
-LEAST_PAIRS = 10
-USUAL_ERRORS = (
-    3.0  # Where most labels are a little off, a wrong one is off by this many times more.
-)
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
@@ -38,66 +30,8 @@ PART_ROWS = 1.0  # A part's shares are shrunk to the whole table's by this many 
 PULL_DEVIATION = 0.3  # The prior deviation of a label's slope on the prediction.
 EFFECTS = np.linspace(-1, 3, 41)  # Those of confidence that are tried.
 EFFECT_DEVIATIONS = (1.0, 0.3)
+CLOSE = 0.1  # Labels whose error has this share of the truth's variance can stand in for it.
 ITERATIONS = 12
-
-
-class Pairs:
-    """What the labels and the checked rows show, whatever the predictions."""
-
-    def __init__(self, targets: Targets, n_threads: int = 1) -> None:
-        self.given, known = given_labels(targets)
-        self.known = known & targets.used
-        self.rows = np.flatnonzero(self.known & targets.clean)
-        self.reading = reading = _reading(targets, self.given, self.known, n_threads)
-        self.rows = self.rows[np.abs(reading.standard(targets.y[self.rows])) <= reading.reach]
-        paired, nothing = targets.take(self.rows), HeldOut(np.zeros((len(self.rows), 1)))
-        rows, true = (
-            reading.rows(self.given[self.rows], nothing, paired),
-            reading.standard(paired.y),
-        )
-        self.errors = rows.given - true
-        self.enough = len(self.rows) >= LEAST_PAIRS
-
-        if self.enough:
-            labels = self.given[self.known]
-            distinct = np.unique(labels[:: len(labels) // 4000 + 1])
-            step = np.diff(distinct).min() if len(distinct) > 1 and not reading.pooling else 0.0
-            zero = -reading.centre / reading.spread
-            self.distortions = Distortions.of(rows.measured, true, zero, step / reading.spread)
-            random = paired.sampled if paired.sampled.sum() >= LEAST_PAIRS else paired.clean
-            usual = self.distortions.usual_error(
-                self.errors[random & (rows.measured != self.distortions.common)]
-            )
-        else:  # The sources' disagreement is all there is to go by.
-            error = math.sqrt(reading.pooled_variance) / reading.spread
-            lines = np.array([[0, 1, error]] if error > EXACT else []).reshape(-1, 3)
-            self.distortions = Distortions(lines, math.nan, (0.0, 3.0), EXACT / 10)
-            usual = error * len(lines)
-        self.tolerance = USUAL_ERRORS * usual * reading.spread
-
-    def was_wrong(self, tolerance: float) -> Flags:
-        return np.abs(self.errors) > max(tolerance / self.reading.spread, EXACT)
-
-
-def _reading(targets: Targets, given: Floats, known: Flags, n_threads: int) -> Reading:
-    scale, provenance = LabelScale.of(targets), targets.provenance
-    true = targets.y[targets.clean & targets.used]
-    # The given labels may be in any units, so only the other true labels make one absurd.
-    sizes = np.abs(scale.standard(true))
-    reach = end_of_tail(sizes, 10) if len(true) >= LEAST_PAIRS else 1e39
-    spread = DEVIATIONS_PER_MEDIAN * scale.spread
-    reading = Reading(scale.centre, spread, min(reach / DEVIATIONS_PER_MEDIAN, 1e39))
-    reading = replace(reading, confidence_quantiles=quantiles_of(provenance.confidence))
-    answers = provenance.answers
-    if answers is not None and overlap(answers):
-        pooling = Pooling.estimate(answers, np.where(targets.clean, targets.y, np.nan), n_threads)
-        typical = median(pooling.measurements(answers, n_threads)[1][known])
-        reading = replace(reading, pooling=pooling, pooled_variance=typical)
-    elif answers is not None and provenance.segment is None:
-        return replace(reading, by_source=True, n_parts=answers.n_sources)
-    if provenance.segment is not None:
-        return replace(reading, n_parts=int(provenance.segment.max()) + 1)
-    return reading
 
 
 class MeasurementFit:
@@ -126,10 +60,13 @@ class MeasurementFit:
         self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
 
         found = pairs.distortions
-        lines, prior = [[0, 1, 0, 0]], [PRIOR_EXACT if pairs.enough or not len(found.lines) else 0]
-        for (offset, slope, scale), noisy in zip(found.lines, found.is_noisy, strict=True):
+        lines, prior = (
+            [[0, 1, 0, 0, 0]],
+            [PRIOR_EXACT if pairs.enough or not len(found.lines) else 0],
+        )
+        for (offset, slope, scale, power), noisy in zip(found.lines, found.is_noisy, strict=True):
             twins = [(1.0, 1 - WIDE_SHARE), (WIDE_ERROR, WIDE_SHARE)] if noisy else [(1.0, 1.0)]
-            lines += [[offset, slope, 0, scale * factor] for factor, _ in twins]
+            lines += [[offset, slope, 0, scale * factor, power] for factor, _ in twins]
             prior += [PRIOR_LINE * share * (1 + 9 * noisy) for _, share in twins]
         self.lines = np.array(lines, np.float64)
         self.prior = np.append(prior, PRIOR_OTHERS)
@@ -157,7 +94,7 @@ class MeasurementFit:
         memberships = np.zeros((len(self.prior), len(self.rows)))
         for iteration in range(ITERATIONS):
             memberships[:, paired] = self._of_pairs(noise, rows.take(paired), self.true[paired])
-            if iteration:
+            if iteration or not pairs.enough:
                 unchecked = noise.posterior(rows.take(~self.checked)).memberships
                 memberships[:, ~self.checked] = unchecked
             noise = replace(noise, shares=self._shares(memberships, rows))
@@ -182,23 +119,30 @@ class MeasurementFit:
 
     def _shares(self, memberships: Floats, rows: Rows) -> Floats:
         n_parts = self.pairs.reading.n_parts
-        counts = np.array(
-            [np.bincount(rows.parts, each * self.share_weights, n_parts) for each in memberships]
-        ).T
+
+        def counted(weights: Floats) -> Floats:
+            return np.array([np.bincount(rows.parts, m * weights, n_parts) for m in memberships]).T
+
+        counts = counted(self.share_weights)
         overall = counts.sum(axis=0) + self.prior
         counts += self.prior if n_parts == 1 else PART_ROWS * overall / overall.sum()
+        # A heavy tail of right labels can pass for junk, so junk that no pair met is doubted.
+        checked = counted(1.0 * self.checked)
+        unseen = checked[:, UNINFORMATIVE:].sum(axis=1) < 1 / 2
+        counts[unseen, UNINFORMATIVE:] /= 1 + checked[unseen].sum(axis=1)[:, None] / UNSEEN_ROWS
         return counts / counts.sum(axis=1, keepdims=True)
 
     def _truths(self, noise: MeasurementNoise, memberships: Floats, rows: Rows) -> Truths:
-        """From the verified rows, and from the labels that give their truth all but exactly."""
-        offsets, slopes, _, scales = noise.lines.T
-        sharp = np.flatnonzero(scales**2 < 0.05 * slopes**2 * noise.truths.variance())
-        line = sharp[memberships[sharp].argmax(axis=0)]
+        """From the verified rows, and from the labels that give their truth closely enough."""
+        offsets, slopes, _, scales, _ = noise.lines.T
+        close = scales**2 < CLOSE * slopes**2 * noise.truths.variance()
+        close = np.flatnonzero(close | (not self.pairs.enough))
+        line = close[memberships[close].argmax(axis=0)]
         values = np.where(self.checked, self.true, (rows.measured - offsets[line]) / slopes[line])
         weights = np.where(self.checked, 1, memberships[line, np.arange(len(line))]) * self.weights
-        if not self.pairs.enough:
-            values, weights = np.where(self.checked, self.true, rows.measured), self.weights
         kept = weights > 1e-6
+        if not kept.any():
+            return noise.truths
         return noise.truths.refitted(
             values[kept], rows.predictions[kept], rows.variances[kept], weights[kept]
         )
@@ -258,6 +202,7 @@ def _with_pulls(
         precision = design.T @ (design * weights[:, None])
         precision += np.diag([1, 1, PULL_DEVIATION**-2]) / lines[first, 1] ** 2
         change = np.linalg.solve(precision, design.T @ (weights * gaps))
+        change *= 1 - 3 / max(change @ precision @ change, 3)  # Chance alone would gain about 3.
         lines[twins, :3] += change
         lines[twins, 3] *= math.sqrt(
             (weights @ (gaps - design @ change) ** 2 + 2) / (weights @ gaps**2 + 1)

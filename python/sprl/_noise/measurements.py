@@ -17,10 +17,11 @@ from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise.common_value import CommonValue
 from sprl._noise.confidence import ranks
-from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
+from sprl._noise.densities import heavy_tailed, normal, normal_cdf
+from sprl._noise.distortions import EXACT, SHARP, Distortions
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.pooling import Pooling
-from sprl._noise.statistics import sampling_priorities, sigmoid
+from sprl._noise.statistics import sampling_priorities
 from sprl._noise.truths import Truths
 
 # The last components say nothing of the truth: another row's label, junk, and a number of any size.
@@ -64,7 +65,7 @@ class Reading:
     spread: float
     reach: float  # A label that is further out is absurd, even if it was verified.
     pooling: Pooling | None = None
-    pooled_variance: float = 1.0  # Of a typical row's pooled answers.
+    pooled_variance: float = 0.0  # Of a typical row's pooled answers.
     confidence_quantiles: Floats | None = None
     by_source: bool = False  # Whether each source is a part of the table.
     n_parts: int = 1
@@ -95,8 +96,8 @@ class Reading:
 class MeasurementNoise:
     reading: Reading
     distortions: Distortions
-    # For each line: an offset, the slopes on the truth and on the prediction, and the deviation of
-    # its error. The first is exact.
+    # For each line: an offset, the slopes on the truth and on the prediction, the deviation of its
+    # error, and the power of the truth's size that this grows by. The first is exact.
     lines: Floats
     shares: Floats  # Parts by components: the lines, and then those that say nothing.
     truths: Truths
@@ -120,10 +121,19 @@ class MeasurementNoise:
         """From here on, the components are those that a confident labeller gives less often."""
         return 1 if self.shares[:, 0].mean() > 0.25 else len(self.lines)
 
+    @property
+    def is_sharp(self) -> Flags:
+        """Whether each line's error is no more than rounding."""
+        return self.lines[:, 3] <= SHARP * np.abs(self.lines[:, 1])
+
     def error_variances(self, rows: Rows) -> Floats:
         """Lines by rows."""
         factors = rows.unreliability * np.exp(-2 * self.confidence_effects[1] * rows.confidence)
-        return self.lines[:, [3]] ** 2 * factors
+        offsets, slopes, _, deviations, powers = (column[:, None] for column in self.lines.T)
+        if powers.any():
+            undone = (rows.measured - offsets - self.lines[:, [2]] * rows.predictions) / slopes
+            deviations = deviations * self.distortions.sizes.of(undone) ** powers
+        return deviations**2 * factors
 
     def uninformative(self, measured: Floats) -> Floats:
         """The densities of the last components."""
@@ -158,7 +168,10 @@ class MeasurementNoise:
             found.weights[:, :, common], found.memberships[:, common] = 0, 0
             found.weights[0][:, common], found.memberships[0, common] = shares * true, true
             found.weights[-1][:, common] = shares * (1 - true)
-            found.means[-1][:, common] += self.common.shift
+            stuck = self.common.truths(
+                rows.predictions[common], means[:, common], variances[:, common]
+            )
+            found.means[-1][:, common], found.variances[-1][:, common] = stuck
         return found
 
     def _chunks(self, held_out: HeldOut, targets: Targets) -> Iterator[tuple[Rows, Posterior]]:
@@ -176,8 +189,8 @@ class MeasurementNoise:
             np.abs(posterior.means - rows.given),
             np.sqrt(posterior.variances) + 1e-99,
         )
-        outside = _normal_cdf((gaps - tolerance) / deviations)
-        outside += _normal_cdf((-gaps - tolerance) / deviations)
+        outside = normal_cdf((gaps - tolerance) / deviations)
+        outside += normal_cdf((-gaps - tolerance) / deviations)
         return (posterior.weights * outside).sum(axis=(0, 1)).clip(0, 1)
 
     def _summaries(self, held_out: HeldOut, targets: Targets) -> Floats:
@@ -191,9 +204,10 @@ class MeasurementNoise:
             weights[0] *= np.abs(rows.measured - rows.given) > EXACT
             weights[-1] += 1e-300
             inexact = weights.sum(axis=(0, 1))
-            # Where one line is all but sure, its repair is not blurred by the others.
+            # A line with no error gives the truth itself, which the others must not blur.
             by_line = weights.sum(axis=1)
-            weights *= (by_line > 0.01 * by_line.max(axis=0))[:, None]
+            sure = (by_line > inexact / 2) & np.append(self.is_sharp, False)[:, None]
+            weights *= (sure | ~sure.any(axis=0))[:, None]
             other = (weights * posterior.means).sum(axis=(0, 1)) / weights.sum(axis=(0, 1))
             pieces.append([self._beyond(rows, posterior, tolerance), inexact, other, variance])
         wrong, inexact, other, variance = np.concatenate(pieces, axis=1)
@@ -213,7 +227,7 @@ class MeasurementNoise:
 
     def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
         """Each line is undone, and counts by its chance and its precision."""
-        offsets, slopes, _, deviations = (column[:, None] for column in self.lines.T)
+        offsets, slopes, _, deviations, _ = (column[:, None] for column in self.lines.T)
         own, pieces = self.truths.variance(), []
         usual = np.average(
             own / (own + (deviations / slopes)[:, 0] ** 2),
@@ -247,9 +261,3 @@ class MeasurementNoise:
         strata = (1 + np.tanh(self.reading.standard(suggested))) / 2
         priority = sampling_priorities(np.sqrt(variance) / self.reading.spread + 0.1, strata)
         return Verdict(probability, suggested, losses, priority, best)
-
-
-def _normal_cdf(x: Floats) -> Floats:
-    """To within 2e-4, by a cubic inside the logistic function."""
-    x = x.clip(-8, 8)
-    return sigmoid(x * (1.5976 + 0.070566 * x**2))

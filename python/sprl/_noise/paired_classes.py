@@ -7,11 +7,14 @@ on both, so it may use rows that were picked by looking at them.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from sprl._base.types import Floats
+from sprl._base.types import Array, Floats
+from sprl._data.provenance import SourceAnswers
 from sprl._data.targets import Targets
 from sprl._noise.calibration import Adjustment, certainty, log_softmax
 from sprl._noise.classes import ClassNoise
@@ -28,6 +31,9 @@ LEAST_CHANCE = 1e-9
 # log-odds of the given label overall, by its confidence and in a segment, and to each class's bias.
 DEVIATIONS = (0.5, 0.3, 1.0, 0.7, 1.0)
 BIAS_DEVIATION = 0.5
+# A source that answered on this many checked rows has a weight of its own, which allows for sources
+# that copy each other. Only the busiest few do.
+LEAST_SOURCE_ROWS, MOST_SOURCES, SOURCE_DEVIATION = 40, 12, 1.0
 
 
 def posterior_of(noise: Noise, held_out: HeldOut, targets: Targets) -> Floats:
@@ -63,9 +69,10 @@ def unverified(targets: Targets) -> Targets:
 @dataclass(frozen=True, eq=False)
 class PairedClassNoise:
     base: ClassNoise | SourceNoise
-    coefficients: Floats  # One for each of `DEVIATIONS`.
+    coefficients: Floats  # One for each of `DEVIATIONS`, and then for each of `sources`.
     bias: Floats
     confidence_quantiles: Floats | None = None
+    sources: tuple[int, ...] = ()
 
     @classmethod
     def estimate(
@@ -79,13 +86,16 @@ class PairedClassNoise:
             return base
         c, quantiles = targets.n_classes, quantiles_of(targets.provenance.confidence)
         rows = spread_out(np.flatnonzero(checked), int(MOST_CELLS / c), held_out.scores[:, 0])
-        noise = cls(base, np.zeros(len(DEVIATIONS)), np.zeros(c), quantiles)
+        sources = _busiest(targets.provenance[rows].answers)
+        noise = cls(base, np.zeros(0), np.zeros(c), quantiles, sources)
         start, terms = noise._terms(held_out.take(rows), unverified(targets.take(rows)))
         weights = targets.weights[rows] / targets.weights[rows].mean()
-        deviations = np.append(DEVIATIONS, np.full(c, BIAS_DEVIATION))
+        deviations = np.array(
+            [*DEVIATIONS, *[SOURCE_DEVIATION] * len(sources), *[BIAS_DEVIATION] * c]
+        )
         truth = certainty(targets.y[rows], c)
         found, log_factor = Adjustment(
-            start, np.dstack(terms), truth, weights, deviations
+            start, np.dstack(list(terms)), truth, weights, deviations
         ).maximise()
         found *= sigmoid(np.array(log_factor))
         return replace(noise, coefficients=found[:-c], bias=found[-c:])
@@ -94,7 +104,7 @@ class PairedClassNoise:
     def belief(self) -> float:
         return self.base.belief
 
-    def _terms(self, held_out: HeldOut, targets: Targets) -> tuple[Floats, list[Floats]]:
+    def _terms(self, held_out: HeldOut, targets: Targets) -> tuple[Floats, Iterator[Array]]:
         """The base's log-posterior, and what each coefficient multiplies: rows by classes."""
         start = np.log(posterior_of(self.base, held_out, targets) + LEAST_CHANCE)
         scores = np.log(softmax(held_out.scores) + LEAST_CHANCE)
@@ -102,7 +112,8 @@ class PairedClassNoise:
         segment = targets.provenance.segment
         inside = np.zeros(len(start), bool) if segment is None else segment > 0
         by_row = ranks(targets.provenance.confidence, self.confidence_quantiles, len(start)), inside
-        return start, [scores, start - scores, given, *(given * each[:, None] for each in by_row)]
+        terms = [scores, start - scores, given, *(given * each[:, None] for each in by_row)]
+        return start.copy(), chain(terms, (_said(targets, source) for source in self.sources))
 
     def posterior(self, held_out: HeldOut, targets: Targets) -> Floats:
         logits, terms = self._terms(held_out, targets)
@@ -120,6 +131,24 @@ class PairedClassNoise:
 
     def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
         return verdict_of(self.posterior(held_out, targets), held_out, targets)
+
+
+def _busiest(answers: SourceAnswers | None) -> tuple[int, ...]:
+    if answers is None:
+        return ()
+    counts = np.bincount(answers.sources)
+    order = np.argsort(-counts, kind="stable")[:MOST_SOURCES]
+    return tuple(order[counts[order] >= LEAST_SOURCE_ROWS].tolist())
+
+
+def _said(targets: Targets, source: int) -> Array:
+    """Rows by classes: whether the source gave that class."""
+    answers, said = targets.provenance.answers, np.zeros((len(targets.y), targets.n_classes), bool)
+    assert answers is not None
+    own = np.flatnonzero(answers.sources == source)
+    rows = np.searchsorted(answers.starts, own, "right") - 1
+    said[rows, answers.values[own].astype(np.intp)] = True
+    return said
 
 
 def with_pairs(noise: Noise, held_out: HeldOut, targets: Targets) -> Noise:

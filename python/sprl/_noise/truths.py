@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sprl._base.types import Floats
-from sprl._noise.distortions import deviation, normal
+from sprl._noise.densities import deviation, normal
 from sprl._noise.statistics import median
 
-FIRST_SHARES = np.array([0.3, 0.5, 0.19, 0.01])
-FIRST_DEVIATIONS = np.array([0.5, 1.0, 2.0, 6.0])
+FIRST_SHARES = np.array([0.3, 0.5, 0.189, 0.01, 0.001])
+FIRST_DEVIATIONS = np.array([0.5, 1.0, 2.0, 5.0, 12.0])
 KNOTS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])  # Quantiles of the predictions.
 PRIOR_ROWS = 10.0  # A shape departs from the first one only as far as rows outnumber these.
 REACH = 5.0  # A larger residual pulls on the centre and the width no harder.

@@ -15,7 +15,7 @@ from sprl._noise.interface import HeldOut, Noise
 from sprl._noise.measurements import MeasurementNoise
 from sprl._noise.paired_classes import posterior_of
 from sprl._results.audit import Audit
-from sprl._results.patterns import Mistakes
+from sprl._results.mistakes import Mistakes
 
 
 @dataclass(frozen=True, eq=False)

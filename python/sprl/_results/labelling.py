@@ -98,12 +98,10 @@ class Labelling(Reviewing):
             >>> model.patterns()[["description", "rate_inside", "rate_outside"]]
         """
         examiner, findings = self._part("_examiner"), self._part("_findings")
-        segments, numbers = (
-            (examiner.segments, findings.provenance.segment) if examiner else ((), None)
-        )
+        numbers = None if findings is None else findings.provenance.segment
         names = self._source_names()
         label = names[0] if len(names) == 1 else "mean" if self.classes is None else "majority"
-        columns = find_patterns(self._audit, self.classes, segments, numbers, label)
+        columns = find_patterns(self._audit, self.classes, examiner, numbers, label)
         return Origin(self._library()).table(columns)
 
     def issues(

@@ -45,6 +45,8 @@ PARTS = {
     "measurement_noise": "sprl._noise.measurements.MeasurementNoise",
     "reading": "sprl._noise.measurements.Reading",
     "distortions": "sprl._noise.distortions.Distortions",
+    "sizes": "sprl._noise.lines.Sizes",
+    "common_value": "sprl._noise.common_value.CommonValue",
     "pooling": "sprl._noise.pooling.Pooling",
     "truths": "sprl._noise.truths.Truths",
     "tolerant_noise": "sprl._noise.tolerance.TolerantNoise",
