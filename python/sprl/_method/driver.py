@@ -25,7 +25,7 @@ from sprl._noise.tolerance import with_tolerance
 
 def steps_for(learner: Learner, priors: Priors) -> Steps:
     if learner.targets.classes is None:
-        return number_steps(learner)
+        return number_steps(learner, learner.targets)
     return class_steps(learner, priors)
 
 

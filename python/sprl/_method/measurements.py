@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sprl._data.targets import Targets
 from sprl._learners.interface import Fit, Learner
-from sprl._method.alternation import Candidates, Stack, Stage, Steps
+from sprl._method.alternation import Candidates, Stack, Stage
 from sprl._method.numbers import NumberSteps
 from sprl._noise.confusions import overlap
 from sprl._noise.interface import Noise
@@ -21,10 +21,8 @@ class MeasurementSteps(NumberSteps):
         super().__init__(learner, targets)
         self.pairs = pairs
 
-    def with_targets(self, targets: Targets) -> MeasurementSteps:
-        return (
-            self if targets is self.targets else MeasurementSteps(self.learner, targets, self.pairs)
-        )
+    def with_targets(self, targets: Targets) -> NumberSteps:  # type: ignore[override]
+        return self if targets is self.targets else number_steps(self.learner, targets)
 
     @cached_property
     def measurement_fit(self) -> MeasurementFit:
@@ -42,10 +40,9 @@ class MeasurementSteps(NumberSteps):
         return self.measurement_fit.estimate(fit.held_out, final=True)[0]
 
 
-def number_steps(learner: Learner) -> Steps:
+def number_steps(learner: Learner, targets: Targets) -> NumberSteps:
     """Unless pairs or sources show more, a label is taken to be exact or junk."""
-    targets, provenance = learner.targets, learner.targets.provenance
-    several = overlap(provenance.answers)
+    several = overlap(targets.provenance.answers)
     if not learner.options.is_calibrated or (targets.original is None and not several):
         return NumberSteps(learner, targets)
     pairs = Pairs(targets, learner.options.n_threads or 1)

@@ -34,6 +34,15 @@ def log_evidence_of_pairs(chances: Floats, was_wrong: Flags) -> Floats:
     return np.log(np.where(was_wrong, chances, 1 - chances)).sum(axis=-1)
 
 
+def log_evidence_of_none_wrong(was_wrong: Flags) -> float:
+    """What a hypothesis of wrong classes loses if no pair was wrong, beyond its own likelihood.
+
+    Its rate was fitted to whatever labels are hard to predict, and can be too low for the pairs to
+    refute. Had the rate been unknown, k right pairs would have had a chance of about 1 / k.
+    """
+    return 0.0 if was_wrong.any() else -math.log1p(len(was_wrong) / 2)
+
+
 def paired_rows(targets: Targets) -> Positions:
     """The clean rows whose label before verification is known."""
     if targets.original is None:
@@ -50,7 +59,9 @@ def odds_shift(log_odds: Floats, n_wrong: int) -> float:
     A model can always fit a few extreme right labels as mistakes too rare for the pairs to meet. So
     if no pair was wrong, the odds fall as they would for mistakes at an ordinary, unknown rate.
     """
-    if n_wrong == 0 and len(log_odds) > UNSEEN_ROWS:
+    if len(log_odds) < UNSEEN_ROWS:
+        return 0.0
+    if n_wrong == 0:
         return min(_shift_to_count(log_odds, 0), -math.log(len(log_odds) / UNSEEN_ROWS))
     return _shift_to_count(log_odds, n_wrong)
 

@@ -93,6 +93,7 @@ class ClassNoise:
         old = targets.original[pairs].astype(np.int32)
         chances, was_wrong = self._chances_if_real(scores[pairs], old), old != targets.y[pairs]
         log_odds += belief.log_evidence_of_pairs(REAL_SHARES[:, None] * chances, was_wrong)
+        log_odds[1:] += belief.log_evidence_of_none_wrong(was_wrong)
         real = float(normalised(log_odds) @ REAL_SHARES)
         shift = belief.odds_shift(logit(real * chances), int(was_wrong.sum()))
         return replace(self, belief=real, shift=shift)

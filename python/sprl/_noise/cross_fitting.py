@@ -17,9 +17,10 @@ from sprl._data.targets import Targets
 from sprl._noise.calibration import log_softmax
 from sprl._noise.confusions import ConfusionFit, given_labels
 from sprl._noise.interface import HeldOut, Noise
-from sprl._noise.measurement_fit import MeasurementFit, Pairs
+from sprl._noise.measurement_fit import MeasurementFit
 from sprl._noise.measurements import MeasurementNoise
 from sprl._noise.paired_classes import PairedClassNoise, with_pairs
+from sprl._noise.pairs import Pairs
 from sprl._noise.sources import SourceNoise
 
 FOLDS = 5

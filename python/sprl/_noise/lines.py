@@ -48,12 +48,17 @@ class LineSearch:
         self, given: Floats, true: Floats, all_true: Floats, sizes: Sizes, least_scale: float
     ) -> None:
         self.given, self.true, self.sizes, self.least_scale = given, true, sizes, least_scale
-        # A label that says nothing of its truth is spread as the truths are, or as its like are.
+        # A label that says nothing of its truth is spread as the truths are, or as junk may be.
         others = all_true[:: len(all_true) // MOST_TRUTHS + 1]
         as_truths = heavy_tailed(given[:, None] - others, len(others) ** -0.2 / 2).mean(axis=1)
         gaps = given - median(given)
         as_junk = heavy_tailed(gaps, max(deviation(gaps), 0.1))
-        blends = [share * as_truths + (1 - share) * as_junk + 1e-300 for share in SHARES]
+        as_flat = np.full(len(given), (len(given) - 1) / (len(given) + 1) / (np.ptp(given) + 0.1))
+        blends = [
+            share * as_truths + (1 - share) * other + 1e-300
+            for share in SHARES
+            for other in (as_junk, as_flat)
+        ]
         self.unrelated = max(blends, key=lambda densities: np.log(densities).sum())
 
     def _starts(self) -> Floats:
@@ -102,7 +107,10 @@ class LineSearch:
         if unbiased.log_likelihood > found.log_likelihood - LEAST_LOG_FACTOR / 2:
             found = unbiased
         _, slope, scale, _ = found.line
-        informative = abs(slope) > max(LEAST_SLOPE, scale / (2 * FAR))
+        # A line that is flat beside its error says nothing of the truth. One in other units must
+        # say more than that to be believed.
+        most_error = 2 * FAR if 1 / 4 < slope < 2 else 1
+        informative = abs(slope) > max(LEAST_SLOPE, scale / most_error)
         return found if informative and len(np.unique(self.given[found.holds])) > 1 else None
 
     def _fitted(self, line: Floats, scale: float, share: float, power: float, free: bool) -> Found:

@@ -16,9 +16,7 @@ from sprl._noise.distortions import EXACT
 from sprl._noise.interface import HeldOut
 from sprl._noise.measurements import UNINFORMATIVE, MeasurementNoise, Rows
 from sprl._noise.pairs import LEAST_PAIRS, Pairs
-from sprl._noise.statistics import (
-    spread_out,
-)
+from sprl._noise.statistics import end_of_tail, spread_out
 from sprl._noise.truths import Truths
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
@@ -81,7 +79,8 @@ class MeasurementFit:
         """
         pairs, reading = self.pairs, self.pairs.reading
         rows = reading.rows(pairs.given[self.rows], held_out.take(self.rows), self.targets)
-        known = self.checked if pairs.enough else np.ones(len(self.rows), bool)
+        # Rows that were picked for a reason may show only a corner of the truths.
+        known = self.targets.sampled | (self.targets.sampled.sum() < LEAST_PAIRS)
         values = np.where(self.checked, self.true, rows.measured)
         truths = Truths.first(values[known], rows.predictions[known], rows.variances[known])
         shares = np.tile(self.prior / self.prior.sum(), (reading.n_parts, 1))
@@ -94,7 +93,7 @@ class MeasurementFit:
         memberships = np.zeros((len(self.prior), len(self.rows)))
         for iteration in range(ITERATIONS):
             memberships[:, paired] = self._of_pairs(noise, rows.take(paired), self.true[paired])
-            if iteration or not pairs.enough:
+            if iteration or known.all():
                 unchecked = noise.posterior(rows.take(~self.checked)).memberships
                 memberships[:, ~self.checked] = unchecked
             noise = replace(noise, shares=self._shares(memberships, rows))
@@ -109,13 +108,9 @@ class MeasurementFit:
         return noise, -np.log(noise.posterior(rows.take(self.labelled)).densities)
 
     def _of_pairs(self, noise: MeasurementNoise, rows: Rows, true: Floats) -> Floats:
-        """Each component's chance of having made the old label of a checked row."""
-        gaps = rows.measured - noise.lines[:, [0]] - noise.lines[:, [1]] * true
-        on_lines = normal(gaps, noise.error_variances(rows) + 1e-99)
-        joint = noise.priors(rows) * np.vstack([on_lines, noise.uninformative(rows.measured)])
-        joint[0] = 0
-        exact = np.abs(gaps[0]) <= EXACT
-        return np.where(exact, np.eye(len(joint), 1), joint / (joint.sum(axis=0) + 1e-300))
+        """Each component's chance of having made the old label of a checked row. A slip has none."""
+        joint = noise.given_truths(rows, true)
+        return joint / (joint.sum(axis=0) + 1e-300) * ~noise.slips(rows, true)
 
     def _shares(self, memberships: Floats, rows: Rows) -> Floats:
         n_parts = self.pairs.reading.n_parts
@@ -139,8 +134,13 @@ class MeasurementFit:
         close = np.flatnonzero(close | (not self.pairs.enough))
         line = close[memberships[close].argmax(axis=0)]
         values = np.where(self.checked, self.true, (rows.measured - offsets[line]) / slopes[line])
-        weights = np.where(self.checked, 1, memberships[line, np.arange(len(line))]) * self.weights
+        checked = np.where(self.labelled, memberships.sum(axis=0), 1)
+        weights = np.where(self.checked, checked, memberships[line, np.arange(len(line))])
+        weights *= self.weights
+        # No natural tail has a gap, so the widest normal must not grow to cover what lies past one.
+        sizes = np.abs(values - rows.predictions)
         kept = weights > 1e-6
+        kept &= sizes <= end_of_tail(sizes[kept], noise.truths.widths.max() / 2)
         if not kept.any():
             return noise.truths
         return noise.truths.refitted(

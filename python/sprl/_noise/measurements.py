@@ -15,8 +15,10 @@ import numpy as np
 
 from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.belief import SLIP
 from sprl._noise.common_value import CommonValue
 from sprl._noise.confidence import ranks
+from sprl._noise.confusions import given_labels
 from sprl._noise.densities import heavy_tailed, normal, normal_cdf
 from sprl._noise.distortions import EXACT, SHARP, Distortions
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
@@ -27,6 +29,7 @@ from sprl._noise.truths import Truths
 # The last components say nothing of the truth: another row's label, junk, and a number of any size.
 UNINFORMATIVE = -3
 WILD_SPAN = 50.0  # A wild label is equally likely to have any of this many powers of e.
+SLIP_SCALE = 4.0  # A gross slip in a verified label lies at least this many spreads out.
 LEAST_WEIGHT = 0.1  # A label that is less likely to tell the truth is left out of a fit.
 CHUNK = 20_000  # Rows are judged this many at a time, to bound the memory.
 OWN_VARIANCE = 0.7  # The share of a pooled answer's error that its sources' scales account for.
@@ -180,8 +183,35 @@ class MeasurementNoise:
             chunk = rows.take(slice(first, first + CHUNK))
             yield chunk, self.posterior(chunk)
 
-    def _absurd(self, targets: Targets) -> Flags:
-        return np.abs(self.reading.standard(targets.y)) > self.reading.reach
+    def given_truths(self, rows: Rows, true: Floats) -> Floats:
+        """Components by rows: the joint density of each and of the label, given the truth."""
+        offsets, slopes, pulls = (column[:, None] for column in self.lines.T[:3])
+        gaps = rows.measured - offsets - slopes * true - pulls * rows.predictions
+        on_lines = normal(gaps, self.error_variances(rows) + 1e-99)
+        on_lines[0] = (np.abs(gaps[0]) <= EXACT) / EXACT**3
+        return self.priors(rows) * np.vstack([on_lines, self.uninformative(rows.measured)])
+
+    def slips(self, rows: Rows, true: Floats) -> Flags:
+        """Whether a verified label is likelier a gross slip, given the prediction and the old one."""
+        means, variances = self.truths.normals(rows.predictions, rows.variances)
+        as_truth = self.truths.shares @ normal(true - means, variances)
+        as_truth *= self.given_truths(rows, true).sum(axis=0)
+        as_slip = SLIP**1.5 * heavy_tailed(true, SLIP_SCALE) * self.posterior(rows).densities
+        return (
+            (as_slip > as_truth)
+            & (np.abs(true) > SLIP_SCALE)
+            & (rows.measured != self.common.value)
+        )
+
+    def _rejected(self, held_out: HeldOut, targets: Targets) -> Flags:
+        """The clean rows whose labels cannot be right."""
+        true = self.reading.standard(targets.y)
+        rejected = targets.clean & (np.abs(true) > self.reading.reach)
+        given, known = given_labels(targets)
+        if len(pairs := np.flatnonzero(targets.clean & known)):
+            rows = self.reading.rows(given[pairs], held_out.take(pairs), targets.take(pairs))
+            rejected[pairs] |= self.slips(rows, true[pairs])
+        return rejected
 
     def _beyond(self, rows: Rows, posterior: Posterior, tolerance: float) -> Floats:
         """The chance that the truth is further than `tolerance` from the given label."""
@@ -211,7 +241,7 @@ class MeasurementNoise:
             other = (weights * posterior.means).sum(axis=(0, 1)) / weights.sum(axis=(0, 1))
             pieces.append([self._beyond(rows, posterior, tolerance), inexact, other, variance])
         wrong, inexact, other, variance = np.concatenate(pieces, axis=1)
-        wrong[targets.clean] = self._absurd(targets)[targets.clean]
+        wrong[targets.clean] = self._rejected(held_out, targets)[targets.clean]
         other = self.reading.centre + self.reading.spread * other
         other[targets.missing] = held_out.scores[targets.missing, 0]
         return np.array([wrong, inexact, other, variance * self.reading.spread**2])
@@ -244,7 +274,7 @@ class MeasurementNoise:
         trusted = chance > math.exp(-threshold)
         weights = np.where(trusted, weights / np.maximum(chance, 1e-300), weights)
         weights[chance < LEAST_WEIGHT] = 0
-        right = ~self._absurd(targets)
+        right = ~self._rejected(held_out, targets)
         y = np.where(
             targets.clean, targets.y * right, self.reading.centre + self.reading.spread * undone
         )

@@ -7,13 +7,14 @@ on both, so it may use rows that were picked by looking at them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from sprl._base.types import Array, Floats
+from sprl._base.types import Array, Flags, Floats
 from sprl._data.provenance import SourceAnswers
 from sprl._data.targets import Targets
 from sprl._noise.calibration import Adjustment, certainty, log_softmax
@@ -21,6 +22,7 @@ from sprl._noise.classes import ClassNoise
 from sprl._noise.confidence import quantiles_of, ranks
 from sprl._noise.confusions import given_labels
 from sprl._noise.interface import Evidence, HeldOut, Noise, Verdict
+from sprl._noise.sampling import FALSE_ALARMS
 from sprl._noise.sources import SourceNoise, chances_of_wrong, verdict_of
 from sprl._noise.statistics import sigmoid, softmax, spread_out
 
@@ -82,7 +84,7 @@ class PairedClassNoise:
         checked = targets.clean & targets.used
         if targets.provenance.answers is None:
             checked &= given_labels(targets)[1]
-        if checked.sum() < LEAST_PAIRS:
+        if checked.sum() < LEAST_PAIRS or _lack_a_class(targets, checked):
             return base
         c, quantiles = targets.n_classes, quantiles_of(targets.provenance.confidence)
         rows = spread_out(np.flatnonzero(checked), int(MOST_CELLS / c), held_out.scores[:, 0])
@@ -131,6 +133,15 @@ class PairedClassNoise:
 
     def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
         return verdict_of(self.posterior(held_out, targets), held_out, targets)
+
+
+def _lack_a_class(targets: Targets, checked: Flags) -> bool:
+    """Rows that were picked by their true class would teach that no row has another."""
+    given = targets.y[targets.used & ~targets.clean]
+    shares = np.bincount(given, minlength=targets.n_classes) / max(len(given), 1)
+    shares[targets.y[checked]] = 0
+    # Even if half of a class's labels are wrong, some of its rows should have been checked.
+    return bool(shares.max() * checked.sum() / 2 > -math.log(FALSE_ALARMS))
 
 
 def _busiest(answers: SourceAnswers | None) -> tuple[int, ...]:

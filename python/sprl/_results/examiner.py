@@ -39,7 +39,7 @@ class Examiner:
         targets = unchecked(audit.given, None, audit.missing)
         targets = replace(targets, clean=audit.clean, provenance=findings.provenance)
         verdict = self.noise.verdict(held_out, targets.measured_from(self.origin))
-        probability = np.where(audit.missing, 1, verdict.probability)
+        probability = np.where(audit.missing | audit.clean, audit.probability, verdict.probability)
         return replace(audit, probability=probability, losses=verdict.losses)
 
 
