@@ -49,28 +49,36 @@ def fit_table(
 
     Args:
         table: A pandas, Polars, Arrow or Dask frame.
-        label: The column of labels that may be wrong: classes or numbers. Some may be missing.
+        label: The column of labels that may be wrong: classes or numbers. Or a list of such
+            columns, one for each person, rule or model. A cell is empty where one gave no answer.
         verified: A column with the true label on a random sample of rows, and empty elsewhere.
             About 100 rows are enough. `label` keeps the old labels on those rows.
         reviewed: The same, for rows that were picked because they looked suspect or useful. They
             teach the model, but are no random sample. Where both columns are filled, it prevails.
+        confidence: A column of the labeller's own confidence, in any units in which more is surer.
+            It is evidence about the label, and never a feature.
+        tolerance: For numbers, the largest error that leaves a label right. By default that is 0,
+            or three times the usual error where nearly every label is a little off.
         features: The columns to learn from. By default, all that have no other part.
         ignore: Columns not to learn from, such as any that would be unknown for a new row.
         groups: A column of ids, such as a customer's. Rows that share one are held out together.
         embed: A sentence model's name or folder, or a function from a list of texts to their
             vectors, which are added for each column of free text. Without it nothing is downloaded.
-        learner: "linear", "trees", or "auto", which lets held-out evidence choose.
+        learner: "linear", "trees", or "auto", which keeps trees only if they help on held-out rows.
         task: "regression" or "classification". By default it follows from the labels.
-        **options: Those of `sprl.fit`. `sample_weight` may be a column's name.
+        **options: Those of `sprl.fit`, such as `class_weight`, `n_threads` and `seed`.
+            `sample_weight` may be a column's name.
 
     Returns:
-        A `sprl.Model`. Its `predict` takes raw rows and finds their columns by name, and its
-        `issues()` lists the labels that look wrong.
+        A `sprl.Model`. Its `predict` takes raw rows and finds their columns by name, its
+        `issues()` lists the labels that look wrong, and `labels()` gives the best for every row.
+        `sources()` rates each label column, and `patterns()` says where the mistakes are.
 
     Example:
         >>> table = pd.read_csv("tickets.csv")
         >>> model = sprl.fit_table(table, "team", verified="checked_team")
         >>> model.issues(10)
+        >>> table["best_team"] = model.labels()
         >>> model.predict(pd.read_csv("new_tickets.csv"))
     """
     # These need the table extra, which `import sprl` must not load.

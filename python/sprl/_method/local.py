@@ -19,6 +19,7 @@ from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.linear.units import Units
 from sprl._method import driver, pilot, with_trees
 from sprl._method.plan import Plan
+from sprl._noise.confusions import rows_for_sources
 
 
 class LocalRows:
@@ -37,7 +38,9 @@ class LocalRows:
 
     def pilot_size(self) -> int | None:
         design = self.engine.design
-        return pilot.pilot_size(design.n_rows, design.n_features, self.targets.n_classes)
+        n_classes, answers = self.targets.n_classes, self.targets.provenance.answers
+        least = 0 if answers is None else rows_for_sources(answers, n_classes)
+        return pilot.pilot_size(design.n_rows, design.n_features, n_classes, least)
 
     def execute(self, run: Run) -> Outcome:
         return self.engine.run(run, self.tick)

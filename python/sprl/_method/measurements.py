@@ -21,7 +21,7 @@ class MeasurementSteps(NumberSteps):
         super().__init__(learner, targets)
         self.pairs = pairs
 
-    def with_targets(self, targets: Targets) -> NumberSteps:  # type: ignore[override]
+    def with_targets(self, targets: Targets) -> NumberSteps:
         return self if targets is self.targets else number_steps(self.learner, targets)
 
     @cached_property

@@ -70,9 +70,10 @@ class Draft(NamedTuple):
     runs: tuple[Run | None, Run | None]
 
 
-def pilot_size(n_rows: int, n_features: int, n_classes: int) -> int | None:
+def pilot_size(n_rows: int, n_features: int, n_classes: int, least: int = 0) -> int | None:
     """Enough rows for the method, or None for all. A sample must save much to repay its runs."""
     size = max(PILOT_ROWS, PILOT_ROWS_PER_FEATURE * n_features, PILOT_ROWS_PER_CLASS * n_classes)
+    size = max(size, least)
     return size if 3 * size < n_rows else None
 
 

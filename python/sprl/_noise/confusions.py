@@ -27,6 +27,7 @@ RULE_ROWS = 10.0  # The same for the classes on which a rule fires.
 RULE_NOISY_ROWS = 4.0
 RULE_SURPRISE = 1e-3  # The chance, at most, that a person would always have given one class.
 MOST_COVERAGE = 0.95  # So that no rule's silence excludes a class.
+ANSWERS_PER_CLASS = 200  # These show a line of a matrix to within a few points.
 SETTLED = 1e-3  # A smaller change in every chance of an answer ends the iteration.
 MOST_ITERATIONS = 30
 
@@ -51,6 +52,12 @@ def overlap(answers: SourceAnswers | None) -> bool:
     if answers is None:
         return False
     return bool(20 * np.count_nonzero(answers.counts > 1) > np.count_nonzero(answers.counts))
+
+
+def rows_for_sources(answers: SourceAnswers, n_classes: int) -> int:
+    """How many rows a sample needs to show the matrix or the line of the average source."""
+    per_row = max(len(answers.values), 1) / max(int(np.count_nonzero(answers.counts)), 1)
+    return int(ANSWERS_PER_CLASS * max(n_classes, 2) * answers.n_sources / per_row)
 
 
 def find_rules(answers: SourceAnswers, n_classes: int) -> Flags:
@@ -138,6 +145,9 @@ class ConfusionFit:
         cells = self.answers.sources * np.intp(c) + self.answers.values.astype(np.intp)
         said = np.bincount(cells, np.repeat(row_weights, answers.counts), len(self.rules) * c)
         self.said = said.reshape(-1, c) / row_weights.sum()  # each answer's share of the rows
+        if targets.sampled.any() and not targets.missing.any():
+            # A large fit's pilot has no unlabelled rows, but its random sample shows their share.
+            self.said *= max(np.mean(answers.counts[targets.sampled] > 0), 1e-3)
 
         known = np.bincount(targets.y[targets.sampled], weights[targets.sampled], c)
         voted = self.said.sum(axis=0) / max(self.said.sum(), 1e-300)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sprl._base.types import Flags, Floats
+from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise.belief import UNSEEN_ROWS
 from sprl._noise.common_value import CommonValue
@@ -21,6 +21,7 @@ from sprl._noise.truths import Truths
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
+IMPRECISE_WORTH = 0.2  # The same where all are a little off, so that few show their component.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
 # Imagined labels: exact, on each line, another row's, junk, and wild.
 PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.05, 0.05, 0.02)
@@ -53,7 +54,8 @@ class MeasurementFit:
         self.true, self.labelled = reading.standard(own.y), pairs.known[self.rows]
         self.checked = own.clean & plausible[self.rows]
         self.weights = own.weights / own.weights.mean()
-        worth = NOISY_WORTH * max(int(own.sampled.sum()), LEAST_PAIRS)
+        worth = IMPRECISE_WORTH if pairs.tolerance else NOISY_WORTH
+        worth *= max(int(own.sampled.sum()), LEAST_PAIRS)
         discount = min(1, worth / max(int((~own.sampled).sum()), 1))
         self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
 
@@ -108,14 +110,14 @@ class MeasurementFit:
         return noise, -np.log(noise.posterior(rows.take(self.labelled)).densities)
 
     def _of_pairs(self, noise: MeasurementNoise, rows: Rows, true: Floats) -> Floats:
-        """Each component's chance of having made the old label of a checked row. A slip has none."""
+        """Each component's chance of having made a checked row's old label. A slip has none."""
         joint = noise.given_truths(rows, true)
         return joint / (joint.sum(axis=0) + 1e-300) * ~noise.slips(rows, true)
 
     def _shares(self, memberships: Floats, rows: Rows) -> Floats:
         n_parts = self.pairs.reading.n_parts
 
-        def counted(weights: Floats) -> Floats:
+        def counted(weights: Floats) -> Array:
             return np.array([np.bincount(rows.parts, m * weights, n_parts) for m in memberships]).T
 
         counts = counted(self.share_weights)

@@ -192,7 +192,7 @@ class MeasurementNoise:
         return self.priors(rows) * np.vstack([on_lines, self.uninformative(rows.measured)])
 
     def slips(self, rows: Rows, true: Floats) -> Flags:
-        """Whether a verified label is likelier a gross slip, given the prediction and the old one."""
+        """Whether a verified label is a gross slip, by the prediction and the old label."""
         means, variances = self.truths.normals(rows.predictions, rows.variances)
         as_truth = self.truths.shares @ normal(true - means, variances)
         as_truth *= self.given_truths(rows, true).sum(axis=0)

@@ -57,7 +57,7 @@ def overall_transition(noise: Noise, held_out: HeldOut, targets: Targets) -> Flo
     given, known = given_labels(targets)
     weighted = posterior_of(noise, held_out, targets).T * (targets.weights * known)
     counts = np.array([np.bincount(given, each, targets.n_classes) for each in weighted])
-    counts += LEAST_CHANCE * np.eye(targets.n_classes)
+    counts = counts + LEAST_CHANCE * np.eye(targets.n_classes)
     return counts / counts.sum(axis=1, keepdims=True)
 
 

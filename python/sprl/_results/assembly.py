@@ -88,7 +88,7 @@ def estimate_noise(plan: Plan, held_out: HeldOut, targets: Targets) -> Noise:
 def audit_rows(plan: Plan, noise: Noise, held_out: HeldOut, targets: Targets) -> Audit:
     origin = plan.units.origin
     # In a fit too large to hold every row out, one row has little pull on the noise model either.
-    known = plan.judge and plan.judge.held_out
+    known = plan.judge.held_out if plan.judge else None
     whole = known is not None and len(known.scores) == len(targets.y) and not plan.picked
     folds = blind_folds(noise, held_out, targets.measured_from(origin)) if whole else ()
     # One block of a small table cannot refit the model of several sources, which has seen its rows.

@@ -92,7 +92,7 @@ def _cluster(
             far = deviation((given - predicted)[inside]) > LEAST_ERRORS * error
             # Junk of one size can also lie near, but it does not follow the predictions.
             undone, own = (predicted + residuals)[inside], predicted[inside]
-            follows = np.std(undone - own) < min(MOST_ERRORS_LEFT * error, np.std(undone))
+            follows = np.std(undone - own) < min(MOST_ERRORS_LEFT * error, float(np.std(undone)))
             if far and follows:
                 found.append((inside.sum() / deviation(residuals[inside]), line, inside))
     return max(found, key=lambda each: each[0])[1:] if found else None
