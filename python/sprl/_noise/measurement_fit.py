@@ -7,94 +7,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from sprl._base.types import Flags, Floats
+from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
-from sprl._noise.confidence import quantiles_of
-from sprl._noise.confusions import given_labels, overlap
-from sprl._noise.distortions import EXACT, Distortions, normal
+from sprl._noise.belief import UNSEEN_ROWS
+from sprl._noise.common_value import CommonValue
+from sprl._noise.densities import normal
+from sprl._noise.distortions import EXACT
 from sprl._noise.interface import HeldOut
-from sprl._noise.measurements import STUCK, MeasurementNoise, Reading, Rows
-from sprl._noise.numbers import LabelScale
-from sprl._noise.pooling import Pooling
-from sprl._noise.statistics import (
-    DEVIATIONS_PER_MEDIAN,
-    end_of_tail,
-    median,
-    spread_out,
-)
+from sprl._noise.measurements import UNINFORMATIVE, MeasurementNoise, Rows
+from sprl._noise.pairs import LEAST_PAIRS, Pairs
+from sprl._noise.statistics import end_of_tail, spread_out
 from sprl._noise.truths import Truths
 
-LEAST_PAIRS = 10
-USUAL_ERRORS = (
-    3.0  # Where most labels are a little off, a wrong one is off by this many times more.
-)
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
+IMPRECISE_WORTH = 0.2  # The same where all are a little off, so that few show their component.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
-# Imagined labels: exact, on each line, stuck, another row's, junk, and wild.
-PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.1, 0.05, 0.05, 0.02)
+# Imagined labels: exact, on each line, another row's, junk, and wild.
+PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.05, 0.05, 0.02)
 PART_ROWS = 1.0  # A part's shares are shrunk to the whole table's by this many labels.
 PULL_DEVIATION = 0.3  # The prior deviation of a label's slope on the prediction.
 EFFECTS = np.linspace(-1, 3, 41)  # Those of confidence that are tried.
 EFFECT_DEVIATIONS = (1.0, 0.3)
+CLOSE = 0.1  # Labels whose error has this share of the truth's variance can stand in for it.
 ITERATIONS = 12
-
-
-class Pairs:
-    """What the labels and the checked rows show, whatever the predictions."""
-
-    def __init__(self, targets: Targets, n_threads: int = 1) -> None:
-        self.given, known = given_labels(targets)
-        self.known = known & targets.used
-        self.rows = np.flatnonzero(self.known & targets.clean)
-        self.reading = reading = _reading(targets, self.given, self.known, n_threads)
-        self.rows = self.rows[np.abs(reading.standard(targets.y[self.rows])) <= reading.reach]
-        paired, nothing = targets.take(self.rows), HeldOut(np.zeros((len(self.rows), 1)))
-        rows, true = (
-            reading.rows(self.given[self.rows], nothing, paired),
-            reading.standard(paired.y),
-        )
-        self.errors = rows.given - true
-        self.enough = len(self.rows) >= LEAST_PAIRS
-
-        if self.enough:
-            labels = self.given[self.known]
-            distinct = np.unique(labels[:: len(labels) // 4000 + 1])
-            step = np.diff(distinct).min() if len(distinct) > 1 and not reading.pooling else 0.0
-            zero = -reading.centre / reading.spread
-            self.distortions = Distortions.of(rows.measured, true, zero, step / reading.spread)
-            random = paired.sampled if paired.sampled.sum() >= LEAST_PAIRS else paired.clean
-            usual = self.distortions.usual_error(self.errors[random])
-        else:  # The sources' disagreement is all there is to go by.
-            error = math.sqrt(reading.pooled_variance) / reading.spread
-            lines = np.array([[0, 1, error]] if error > EXACT else []).reshape(-1, 3)
-            self.distortions = Distortions(lines, math.nan, (0.0, 3.0), EXACT / 10)
-            usual = error * len(lines)
-        self.tolerance = USUAL_ERRORS * usual * reading.spread
-
-    def was_wrong(self, tolerance: float) -> Flags:
-        return np.abs(self.errors) > max(tolerance / self.reading.spread, EXACT)
-
-
-def _reading(targets: Targets, given: Floats, known: Flags, n_threads: int) -> Reading:
-    scale, provenance = LabelScale.of(targets), targets.provenance
-    true = targets.y[targets.clean & targets.used]
-    # The given labels may be in any units, so only the other true labels make one absurd.
-    sizes = np.abs(scale.standard(true))
-    reach = end_of_tail(sizes, 10) if len(true) >= LEAST_PAIRS else 1e39
-    spread = DEVIATIONS_PER_MEDIAN * scale.spread
-    reading = Reading(scale.centre, spread, min(reach / DEVIATIONS_PER_MEDIAN, 1e39))
-    reading = replace(reading, confidence_quantiles=quantiles_of(provenance.confidence))
-    answers = provenance.answers
-    if answers is not None and overlap(answers):
-        pooling = Pooling.estimate(answers, np.where(targets.clean, targets.y, np.nan), n_threads)
-        typical = median(pooling.measurements(answers, n_threads)[1][known])
-        reading = replace(reading, pooling=pooling, pooled_variance=typical)
-    elif answers is not None and provenance.segment is None:
-        return replace(reading, by_source=True, n_parts=answers.n_sources)
-    if provenance.segment is not None:
-        return replace(reading, n_parts=int(provenance.segment.max()) + 1)
-    return reading
 
 
 class MeasurementFit:
@@ -103,9 +39,13 @@ class MeasurementFit:
     def __init__(self, targets: Targets, pairs: Pairs) -> None:
         self.pairs, reading = pairs, pairs.reading
         plausible = np.abs(reading.standard(targets.y)) <= reading.reach
-        sampled = targets.sampled & plausible
+        # The labels of the common value have a model of their own.
+        common = pairs.known & (reading.standard(pairs.given) == pairs.distortions.common)
+        self.common_rows = np.flatnonzero(common & targets.clean & plausible)
+        self.common_truths = reading.standard(targets.y[self.common_rows])
+        sampled = targets.sampled & plausible & ~common
         # A reviewed row was picked for its label, so it counts beside the unverified rows.
-        others = np.flatnonzero(pairs.known & ~targets.sampled)
+        others = np.flatnonzero(pairs.known & ~targets.sampled & ~common)
         self.rows = np.append(
             spread_out(np.flatnonzero(sampled), MOST_CLEAN_ROWS, targets.y),
             spread_out(others, MOST_NOISY_ROWS, targets.y),
@@ -114,21 +54,24 @@ class MeasurementFit:
         self.true, self.labelled = reading.standard(own.y), pairs.known[self.rows]
         self.checked = own.clean & plausible[self.rows]
         self.weights = own.weights / own.weights.mean()
-        worth = NOISY_WORTH * max(int(own.sampled.sum()), LEAST_PAIRS)
+        worth = IMPRECISE_WORTH if pairs.tolerance else NOISY_WORTH
+        worth *= max(int(own.sampled.sum()), LEAST_PAIRS)
         discount = min(1, worth / max(int((~own.sampled).sum()), 1))
         self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
 
         found = pairs.distortions
-        lines, prior = [[0, 1, 0, 0]], [PRIOR_EXACT if pairs.enough or not len(found.lines) else 0]
-        for (offset, slope, scale), noisy in zip(found.lines, found.is_noisy, strict=True):
+        lines, prior = (
+            [[0, 1, 0, 0, 0]],
+            [PRIOR_EXACT if pairs.enough or not len(found.lines) else 0],
+        )
+        for (offset, slope, scale, power), noisy in zip(found.lines, found.is_noisy, strict=True):
             twins = [(1.0, 1 - WIDE_SHARE), (WIDE_ERROR, WIDE_SHARE)] if noisy else [(1.0, 1.0)]
-            lines += [[offset, slope, 0, scale * factor] for factor, _ in twins]
+            lines += [[offset, slope, 0, scale * factor, power] for factor, _ in twins]
             prior += [PRIOR_LINE * share * (1 + 9 * noisy) for _, share in twins]
         self.lines = np.array(lines, np.float64)
         self.prior = np.append(prior, PRIOR_OTHERS)
-        self.prior[STUCK] *= not math.isnan(found.stuck)
         if not pairs.enough:  # Nothing could tell junk from a label that is hard to predict.
-            self.prior[:STUCK] *= 1e3
+            self.prior[:UNINFORMATIVE] *= 1e3
             self.share_weights *= 0
 
     def estimate(self, held_out: HeldOut, final: bool = False) -> tuple[MeasurementNoise, Floats]:
@@ -138,27 +81,28 @@ class MeasurementFit:
         """
         pairs, reading = self.pairs, self.pairs.reading
         rows = reading.rows(pairs.given[self.rows], held_out.take(self.rows), self.targets)
-        known = self.checked if pairs.enough else np.ones(len(self.rows), bool)
+        # Rows that were picked for a reason may show only a corner of the truths.
+        known = self.targets.sampled | (self.targets.sampled.sum() < LEAST_PAIRS)
         values = np.where(self.checked, self.true, rows.measured)
         truths = Truths.first(values[known], rows.predictions[known], rows.variances[known])
         shares = np.tile(self.prior / self.prior.sum(), (reading.n_parts, 1))
         fixed = reading, pairs.distortions, self.lines
         noise = MeasurementNoise(
-            *fixed, shares, truths, _marginal(truths, rows), 1, pairs.tolerance
+            *fixed, shares, truths, _marginal(truths, rows), CommonValue(), pairs.tolerance
         )
 
         paired = self.checked & self.labelled
         memberships = np.zeros((len(self.prior), len(self.rows)))
         for iteration in range(ITERATIONS):
             memberships[:, paired] = self._of_pairs(noise, rows.take(paired), self.true[paired])
-            if iteration:
+            if iteration or known.all():
                 unchecked = noise.posterior(rows.take(~self.checked)).memberships
                 memberships[:, ~self.checked] = unchecked
             noise = replace(noise, shares=self._shares(memberships, rows))
             noise = replace(noise, truths=self._truths(noise, memberships, rows))
             if iteration % 4 == 0:
                 noise = replace(noise, marginal=_marginal(noise.truths, rows))
-                noise = replace(noise, stuck_width=self._stuck_width(noise, rows))
+        noise = replace(noise, common=self._common_value(held_out, noise.truths))
         if reading.confidence_quantiles is not None and pairs.enough:
             noise = self._with_confidence(noise, rows, memberships, paired)
         if final and pairs.enough:
@@ -166,44 +110,52 @@ class MeasurementFit:
         return noise, -np.log(noise.posterior(rows.take(self.labelled)).densities)
 
     def _of_pairs(self, noise: MeasurementNoise, rows: Rows, true: Floats) -> Floats:
-        """Each component's chance of having made the old label of a checked row."""
-        gaps = rows.measured - noise.lines[:, [0]] - noise.lines[:, [1]] * true
-        on_lines = normal(gaps, noise.error_variances(rows) + 1e-99)
-        joint = noise.priors(rows) * np.vstack([on_lines, noise.uninformative(rows.measured)])
-        joint[0] = 0
-        exact = np.abs(gaps[0]) <= EXACT
-        return np.where(exact, np.eye(len(joint), 1), joint / (joint.sum(axis=0) + 1e-300))
+        """Each component's chance of having made a checked row's old label. A slip has none."""
+        joint = noise.given_truths(rows, true)
+        return joint / (joint.sum(axis=0) + 1e-300) * ~noise.slips(rows, true)
 
     def _shares(self, memberships: Floats, rows: Rows) -> Floats:
         n_parts = self.pairs.reading.n_parts
-        counts = np.array(
-            [np.bincount(rows.parts, each * self.share_weights, n_parts) for each in memberships]
-        ).T
+
+        def counted(weights: Floats) -> Array:
+            return np.array([np.bincount(rows.parts, m * weights, n_parts) for m in memberships]).T
+
+        counts = counted(self.share_weights)
         overall = counts.sum(axis=0) + self.prior
         counts += self.prior if n_parts == 1 else PART_ROWS * overall / overall.sum()
+        # A heavy tail of right labels can pass for junk, so junk that no pair met is doubted.
+        checked = counted(1.0 * self.checked)
+        unseen = checked[:, UNINFORMATIVE:].sum(axis=1) < 1 / 2
+        counts[unseen, UNINFORMATIVE:] /= 1 + checked[unseen].sum(axis=1)[:, None] / UNSEEN_ROWS
         return counts / counts.sum(axis=1, keepdims=True)
 
     def _truths(self, noise: MeasurementNoise, memberships: Floats, rows: Rows) -> Truths:
-        """From the verified rows, and from the labels that give their truth all but exactly."""
-        offsets, slopes, _, scales = noise.lines.T
-        sharp = np.flatnonzero(scales**2 < 0.05 * slopes**2 * noise.truths.variance())
-        line = sharp[memberships[sharp].argmax(axis=0)]
+        """From the verified rows, and from the labels that give their truth closely enough."""
+        offsets, slopes, _, scales, _ = noise.lines.T
+        close = scales**2 < CLOSE * slopes**2 * noise.truths.variance()
+        close = np.flatnonzero(close | (not self.pairs.enough))
+        line = close[memberships[close].argmax(axis=0)]
         values = np.where(self.checked, self.true, (rows.measured - offsets[line]) / slopes[line])
-        weights = np.where(self.checked, 1, memberships[line, np.arange(len(line))]) * self.weights
-        if not self.pairs.enough:
-            values, weights = np.where(self.checked, self.true, rows.measured), self.weights
+        checked = np.where(self.labelled, memberships.sum(axis=0), 1)
+        weights = np.where(self.checked, checked, memberships[line, np.arange(len(line))])
+        weights *= self.weights
+        # No natural tail has a gap, so the widest normal must not grow to cover what lies past one.
+        sizes = np.abs(values - rows.predictions)
         kept = weights > 1e-6
+        kept &= sizes <= end_of_tail(sizes[kept], noise.truths.widths.max() / 2)
+        if not kept.any():
+            return noise.truths
         return noise.truths.refitted(
             values[kept], rows.predictions[kept], rows.variances[kept], weights[kept]
         )
 
-    def _stuck_width(self, noise: MeasurementNoise, rows: Rows) -> float:
-        stuck = noise.distortions.stuck
-        if math.isnan(stuck):
-            return 1.0
-        true = self.true[self.checked]
-        share = (np.count_nonzero(np.abs(true - stuck) <= EXACT) + 0.1) / (len(true) + 1)
-        return min(share / (float(np.interp(stuck, *noise.marginal)) + 1e-12), 1.0)
+    def _common_value(self, held_out: HeldOut, truths: Truths) -> CommonValue:
+        if len(self.common_rows) == 0:
+            return CommonValue()
+        value, true = self.pairs.distortions.common, self.common_truths
+        predictions = self.pairs.reading.standard(held_out.scores[self.common_rows, 0])
+        residuals = true - truths.offset - truths.gain * predictions
+        return CommonValue.estimate(value, np.abs(true - value) <= EXACT, residuals, predictions)
 
     def _with_confidence(
         self, noise: MeasurementNoise, rows: Rows, memberships: Floats, paired: Flags
@@ -252,6 +204,7 @@ def _with_pulls(
         precision = design.T @ (design * weights[:, None])
         precision += np.diag([1, 1, PULL_DEVIATION**-2]) / lines[first, 1] ** 2
         change = np.linalg.solve(precision, design.T @ (weights * gaps))
+        change *= 1 - 3 / max(change @ precision @ change, 3)  # Chance alone would gain about 3.
         lines[twins, :3] += change
         lines[twins, 3] *= math.sqrt(
             (weights @ (gaps - design @ change) ** 2 + 2) / (weights @ gaps**2 + 1)

@@ -15,16 +15,21 @@ import numpy as np
 
 from sprl._base.types import Array, Flags, Floats
 from sprl._data.targets import Targets
+from sprl._noise.belief import SLIP
+from sprl._noise.common_value import CommonValue
 from sprl._noise.confidence import ranks
-from sprl._noise.distortions import EXACT, Distortions, heavy_tailed, normal
+from sprl._noise.confusions import given_labels
+from sprl._noise.densities import heavy_tailed, normal, normal_cdf
+from sprl._noise.distortions import EXACT, SHARP, Distortions
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.pooling import Pooling
-from sprl._noise.statistics import sampling_priorities, sigmoid
+from sprl._noise.statistics import sampling_priorities
 from sprl._noise.truths import Truths
 
-# The last components say nothing of the truth: stuck, another row's label, junk, and of any size.
-STUCK, SHUFFLED, JUNK, WILD = range(-4, 0)
+# The last components say nothing of the truth: another row's label, junk, and a number of any size.
+UNINFORMATIVE = -3
 WILD_SPAN = 50.0  # A wild label is equally likely to have any of this many powers of e.
+SLIP_SCALE = 4.0  # A gross slip in a verified label lies at least this many spreads out.
 LEAST_WEIGHT = 0.1  # A label that is less likely to tell the truth is left out of a fit.
 CHUNK = 20_000  # Rows are judged this many at a time, to bound the memory.
 OWN_VARIANCE = 0.7  # The share of a pooled answer's error that its sources' scales account for.
@@ -63,7 +68,7 @@ class Reading:
     spread: float
     reach: float  # A label that is further out is absurd, even if it was verified.
     pooling: Pooling | None = None
-    pooled_variance: float = 1.0  # Of a typical row's pooled answers.
+    pooled_variance: float = 0.0  # Of a typical row's pooled answers.
     confidence_quantiles: Floats | None = None
     by_source: bool = False  # Whether each source is a part of the table.
     n_parts: int = 1
@@ -94,13 +99,13 @@ class Reading:
 class MeasurementNoise:
     reading: Reading
     distortions: Distortions
-    # For each line: an offset, the slopes on the truth and on the prediction, and the deviation of
-    # its error. The first is exact.
+    # For each line: an offset, the slopes on the truth and on the prediction, the deviation of its
+    # error, and the power of the truth's size that this grows by. The first is exact.
     lines: Floats
     shares: Floats  # Parts by components: the lines, and then those that say nothing.
     truths: Truths
     marginal: tuple[Floats, Floats]  # The density of all true labels, at some values.
-    stuck_width: float  # A density of true labels times this is their chance of the stuck value.
+    common: CommonValue
     tolerance: float  # A larger error makes a label wrong. It is in the user's units.
     # The effects of confidence: on the log-odds of a useless label, and on the log of an error.
     confidence_effects: tuple[float, float] = (0.0, 0.0)
@@ -119,17 +124,25 @@ class MeasurementNoise:
         """From here on, the components are those that a confident labeller gives less often."""
         return 1 if self.shares[:, 0].mean() > 0.25 else len(self.lines)
 
+    @property
+    def is_sharp(self) -> Flags:
+        """Whether each line's error is no more than rounding."""
+        return self.lines[:, 3] <= SHARP * np.abs(self.lines[:, 1])
+
     def error_variances(self, rows: Rows) -> Floats:
         """Lines by rows."""
         factors = rows.unreliability * np.exp(-2 * self.confidence_effects[1] * rows.confidence)
-        return self.lines[:, [3]] ** 2 * factors
+        offsets, slopes, _, deviations, powers = (column[:, None] for column in self.lines.T)
+        if powers.any():
+            undone = (rows.measured - offsets - self.lines[:, [2]] * rows.predictions) / slopes
+            deviations = deviations * self.distortions.sizes.of(undone) ** powers
+        return deviations**2 * factors
 
     def uninformative(self, measured: Floats) -> Floats:
         """The densities of the last components."""
         centre, scale = self.distortions.junk
         return np.array(
             [
-                (measured == self.distortions.stuck) / self.stuck_width,
                 np.interp(measured, *self.marginal, left=0, right=0),
                 heavy_tailed(measured - centre, scale),
                 1 / (2 * WILD_SPAN * (1 + np.abs(measured))),
@@ -143,16 +156,26 @@ class MeasurementNoise:
         gaps = rows.measured - offsets - pulls * rows.predictions - slopes * means
         totals = slopes**2 * variances + errors
         shares = self.truths.shares[:, None]
-        on_lines = priors[:STUCK, None] * shares * normal(gaps, totals)
-        others = priors[STUCK:] * self.uninformative(rows.measured)
+        on_lines = priors[:UNINFORMATIVE, None] * shares * normal(gaps, totals)
+        others = priors[UNINFORMATIVE:] * self.uninformative(rows.measured)
         densities = on_lines.sum(axis=(0, 1)) + others.sum(axis=0)
-        return Posterior(
+        found = Posterior(
             np.concatenate([on_lines, [shares * others.sum(axis=0)]]) / densities,
             np.concatenate([means + slopes * variances / totals * gaps, [means]]),
             np.concatenate([variances * errors / totals, [variances]]),
             np.vstack([on_lines.sum(axis=1), others]) / densities,
             densities,
         )
+        if (common := rows.measured == self.common.value).any():
+            true = self.common.chances_of_true(rows.predictions[common])
+            found.weights[:, :, common], found.memberships[:, common] = 0, 0
+            found.weights[0][:, common], found.memberships[0, common] = shares * true, true
+            found.weights[-1][:, common] = shares * (1 - true)
+            stuck = self.common.truths(
+                rows.predictions[common], means[:, common], variances[:, common]
+            )
+            found.means[-1][:, common], found.variances[-1][:, common] = stuck
+        return found
 
     def _chunks(self, held_out: HeldOut, targets: Targets) -> Iterator[tuple[Rows, Posterior]]:
         rows = self.reading.rows(targets.y, held_out, targets)
@@ -160,8 +183,35 @@ class MeasurementNoise:
             chunk = rows.take(slice(first, first + CHUNK))
             yield chunk, self.posterior(chunk)
 
-    def _absurd(self, targets: Targets) -> Flags:
-        return np.abs(self.reading.standard(targets.y)) > self.reading.reach
+    def given_truths(self, rows: Rows, true: Floats) -> Floats:
+        """Components by rows: the joint density of each and of the label, given the truth."""
+        offsets, slopes, pulls = (column[:, None] for column in self.lines.T[:3])
+        gaps = rows.measured - offsets - slopes * true - pulls * rows.predictions
+        on_lines = normal(gaps, self.error_variances(rows) + 1e-99)
+        on_lines[0] = (np.abs(gaps[0]) <= EXACT) / EXACT**3
+        return self.priors(rows) * np.vstack([on_lines, self.uninformative(rows.measured)])
+
+    def slips(self, rows: Rows, true: Floats) -> Flags:
+        """Whether a verified label is a gross slip, by the prediction and the old label."""
+        means, variances = self.truths.normals(rows.predictions, rows.variances)
+        as_truth = self.truths.shares @ normal(true - means, variances)
+        as_truth *= self.given_truths(rows, true).sum(axis=0)
+        as_slip = SLIP**1.5 * heavy_tailed(true, SLIP_SCALE) * self.posterior(rows).densities
+        return (
+            (as_slip > as_truth)
+            & (np.abs(true) > SLIP_SCALE)
+            & (rows.measured != self.common.value)
+        )
+
+    def _rejected(self, held_out: HeldOut, targets: Targets) -> Flags:
+        """The clean rows whose labels cannot be right."""
+        true = self.reading.standard(targets.y)
+        rejected = targets.clean & (np.abs(true) > self.reading.reach)
+        given, known = given_labels(targets)
+        if len(pairs := np.flatnonzero(targets.clean & known)):
+            rows = self.reading.rows(given[pairs], held_out.take(pairs), targets.take(pairs))
+            rejected[pairs] |= self.slips(rows, true[pairs])
+        return rejected
 
     def _beyond(self, rows: Rows, posterior: Posterior, tolerance: float) -> Floats:
         """The chance that the truth is further than `tolerance` from the given label."""
@@ -169,8 +219,8 @@ class MeasurementNoise:
             np.abs(posterior.means - rows.given),
             np.sqrt(posterior.variances) + 1e-99,
         )
-        outside = _normal_cdf((gaps - tolerance) / deviations)
-        outside += _normal_cdf((-gaps - tolerance) / deviations)
+        outside = normal_cdf((gaps - tolerance) / deviations)
+        outside += normal_cdf((-gaps - tolerance) / deviations)
         return (posterior.weights * outside).sum(axis=(0, 1)).clip(0, 1)
 
     def _summaries(self, held_out: HeldOut, targets: Targets) -> Floats:
@@ -184,13 +234,14 @@ class MeasurementNoise:
             weights[0] *= np.abs(rows.measured - rows.given) > EXACT
             weights[-1] += 1e-300
             inexact = weights.sum(axis=(0, 1))
-            # Where one line is all but sure, its repair is not blurred by the others.
+            # A line with no error gives the truth itself, which the others must not blur.
             by_line = weights.sum(axis=1)
-            weights *= (by_line > 0.01 * by_line.max(axis=0))[:, None]
+            sure = (by_line > inexact / 2) & np.append(self.is_sharp, False)[:, None]
+            weights *= (sure | ~sure.any(axis=0))[:, None]
             other = (weights * posterior.means).sum(axis=(0, 1)) / weights.sum(axis=(0, 1))
             pieces.append([self._beyond(rows, posterior, tolerance), inexact, other, variance])
         wrong, inexact, other, variance = np.concatenate(pieces, axis=1)
-        wrong[targets.clean] = self._absurd(targets)[targets.clean]
+        wrong[targets.clean] = self._rejected(held_out, targets)[targets.clean]
         other = self.reading.centre + self.reading.spread * other
         other[targets.missing] = held_out.scores[targets.missing, 0]
         return np.array([wrong, inexact, other, variance * self.reading.spread**2])
@@ -206,13 +257,14 @@ class MeasurementNoise:
 
     def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
         """Each line is undone, and counts by its chance and its precision."""
-        offsets, slopes, _, deviations = (column[:, None] for column in self.lines.T)
+        offsets, slopes, _, deviations, _ = (column[:, None] for column in self.lines.T)
         own, pieces = self.truths.variance(), []
         usual = np.average(
-            own / (own + (deviations / slopes)[:, 0] ** 2), weights=self.shares[:, :STUCK].sum(0)
+            own / (own + (deviations / slopes)[:, 0] ** 2),
+            weights=self.shares[:, :UNINFORMATIVE].sum(0),
         )
         for rows, posterior in self._chunks(held_out, targets):
-            memberships = posterior.memberships[:STUCK]
+            memberships = posterior.memberships[:UNINFORMATIVE]
             memberships *= memberships > LEAST_WEIGHT / len(self.lines)
             weights = memberships * own / (own + self.error_variances(rows) / slopes**2)
             total, chance = weights.sum(axis=0), memberships.sum(axis=0)
@@ -222,7 +274,7 @@ class MeasurementNoise:
         trusted = chance > math.exp(-threshold)
         weights = np.where(trusted, weights / np.maximum(chance, 1e-300), weights)
         weights[chance < LEAST_WEIGHT] = 0
-        right = ~self._absurd(targets)
+        right = ~self._rejected(held_out, targets)
         y = np.where(
             targets.clean, targets.y * right, self.reading.centre + self.reading.spread * undone
         )
@@ -239,9 +291,3 @@ class MeasurementNoise:
         strata = (1 + np.tanh(self.reading.standard(suggested))) / 2
         priority = sampling_priorities(np.sqrt(variance) / self.reading.spread + 0.1, strata)
         return Verdict(probability, suggested, losses, priority, best)
-
-
-def _normal_cdf(x: Floats) -> Floats:
-    """To within 2e-4, by a cubic inside the logistic function."""
-    x = x.clip(-8, 8)
-    return sigmoid(x * (1.5976 + 0.070566 * x**2))
