@@ -34,7 +34,7 @@ Shape = tuple[int, int, int, str]
 
 
 def generate(n: int, p: int, n_classes: int, dtype: str) -> tuple[Any, Any]:
-    """Columns whose variance falls off by direction, as embeddings' does. 30% of labels are wrong."""
+    """Correlated columns with a falling spectrum, as embeddings have. 30% of labels are wrong."""
     from sprl.datasets import corrupt
 
     rng, rank = np.random.default_rng(n + p), min(p, 64)

@@ -30,7 +30,8 @@ CLASS_OPTIONS = {
 }
 # What a fit may refuse in this data.
 REFUSALS = (
-    "one class|zero on every|too large|too extreme to square|alpha must|needs a loss|label 0|of magnitude|"
+    "one class|zero on every|too large|too extreme to square|"
+    "alpha must|needs a loss|label 0|of magnitude|"
     "Every label|not one of y's classes"
 )
 

@@ -19,6 +19,9 @@ using RowList = std::vector<Index>;
 using Coefs = Table;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Logs are floored here before `exp`, so that results stay normal numbers, and so stay quick.
+inline constexpr double kLeastLog = -600;
+inline constexpr double kLeastProbability = 1e-280;
 
 inline Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
 

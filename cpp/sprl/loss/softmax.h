@@ -38,15 +38,23 @@ class SoftmaxLoss final : public SmoothLoss {
                      double* curvatures) const override;
 
  private:
-  struct Batch;
-  void apply(const LabelModel& model, const Labels& labels, Batch& batch) const;
+  // Where `differentiate` reads and writes.
+  struct Buffers {
+    const double* scores;
+    double *values, *slopes, *curvatures;
+  };
+
+  template <int kClasses>
+  void apply_unmixed(Rows rows, const Buffers& buffers) const;
+  void apply_mixed(Rows rows, bool clean, const Buffers& buffers) const;
 
   std::shared_ptr<const ProbabilityLoss> f_;
   Labels labels_;
   Index n_classes_;
   Flags clean_;
-  LabelModel for_clean_;
-  LabelModel for_noisy_;
+  // Each is for the noisy rows, then for the clean ones. The likelihoods are the transposed
+  // transition, with a line for each label.
+  Table likelihoods_[2], mixing_[2];
 };
 
 }  // namespace sprl

@@ -6,9 +6,8 @@
 namespace sprl {
 namespace {
 
-constexpr Index kChunk = 1024;
-constexpr double kLeastLog = -600;  // Chances stay normal numbers, and so stay quick.
-constexpr int kReweightings = 4;    // They start from the median, so a few are enough.
+constexpr Index kAnswerChunk = 1024;
+constexpr int kReweightings = 4;  // They start from the median, so a few are enough.
 
 Index line_of(const Answers& answers, Index answer, Index n_classes) {
   return answers.sources[answer] * n_classes + static_cast<Index>(answers.values[answer]);
@@ -68,7 +67,7 @@ Labels majority(const Answers& answers, Index n_classes) {
 Table add_log_likelihoods(const Answers& answers, const Table& table, Workers& workers) {
   Table sums = Table::Zero(answers.n_rows(), table.cols());
   const int n_shards = workers.shards_for(4.0 * answers.values.size() * table.cols());
-  workers.parallel_for(answers.n_rows(), kChunk, n_shards, [&](int, Index first, Index size) {
+  workers.parallel_for(answers.n_rows(), kAnswerChunk, n_shards, [&](int, Index first, Index size) {
     add_lines(answers, table, first, sums.middleRows(first, size));
   });
   return sums;
@@ -83,7 +82,7 @@ Table expected_counts(const Answers& answers, const Table& table,
   const int n_shards = static_cast<int>(std::min<Index>(
       workers.shards_for((8.0 * answers.values.size() + 20.0 * n) * c), affordable));
   std::vector<Table> counts(n_shards, Table::Zero(table.rows() + 1, c));
-  workers.parallel_for(n, kChunk, n_shards, [&](int shard, Index first, Index size) {
+  workers.parallel_for(n, kAnswerChunk, n_shards, [&](int shard, Index first, Index size) {
     Table posterior = log_priors.rows() == n ? Table(log_priors.middleRows(first, size))
                                              : Table(log_priors.replicate(size, 1));
     add_lines(answers, table, first, posterior);
@@ -108,7 +107,7 @@ PooledAnswers pool(const Answers& answers, const Table& lines, const VectorView&
   PooledAnswers pooled{Vector::Zero(n), Vector::Zero(n), {}};
   const int n_shards = workers.shards_for(100.0 * answers.values.size());
   std::vector<Table> moments(n_shards, Table::Zero(lines.rows(), 7));
-  workers.parallel_for(n, kChunk, n_shards, [&](int shard, Index first, Index size) {
+  workers.parallel_for(n, kAnswerChunk, n_shards, [&](int shard, Index first, Index size) {
     std::vector<Measurement> row;
     for (Index i = first; i < first + size; ++i) {
       const Index begin = answers.starts[i], end = answers.starts[i + 1];

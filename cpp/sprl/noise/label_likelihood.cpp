@@ -7,15 +7,15 @@
 namespace sprl {
 namespace {
 
-constexpr Index kChunk = 256;
-constexpr int kMostSteps = 60;
-constexpr double kLeastGain = 0.0025;  // in log-likelihood, for each entry of T
-constexpr double kPoolingReach = 1;    // A mistake further from the mean log-odds is a habit.
+constexpr Index kLabelChunk = 256;
+constexpr int kMostLabelSteps = 60;
+constexpr double kLeastGainPerEntry = 0.0025;  // in log-likelihood, for each entry of T
+constexpr double kPoolingReach = 1;  // A mistake further from the mean log-odds is a habit.
 
-class NegativeLogPosterior final : public Objective {
+class LabelObjective final : public Objective {
  public:
-  NegativeLogPosterior(const LabelLikelihood& data, const Table& start, const Table& steps,
-                       Workers& workers)
+  LabelObjective(const LabelLikelihood& data, const Table& start, const Table& steps,
+                 Workers& workers)
       : data_(data),
         steps_(steps),
         workers_(workers),
@@ -37,7 +37,7 @@ class NegativeLogPosterior final : public Objective {
     const Index n = scores_.rows();
     const int n_shards = workers_.shards_for(n * c_ * (20.0 + has_map_ * c_));
     std::vector<Sums> shards(n_shards, {0, Table::Zero(x.rows(), c_)});
-    workers_.parallel_for(n, kChunk, n_shards, [&](int shard, Index first, Index size) {
+    workers_.parallel_for(n, kLabelChunk, n_shards, [&](int shard, Index first, Index size) {
       add_rows(x, transition, first, size, shards[shard]);
     });
 
@@ -64,7 +64,7 @@ class NegativeLogPosterior final : public Objective {
     return value + data_.pooling * kPoolingReach * kPoolingReach * (roots.array() - 1).sum();
   }
 
-  double accept(double) override { return kLeastGain * c_ * c_; }
+  double accept(double) override { return kLeastGainPerEntry * c_ * c_; }
   Table precondition(const Table& slope) const override { return slope.cwiseProduct(steps_); }
 
  private:
@@ -121,8 +121,8 @@ class NegativeLogPosterior final : public Objective {
 }  // namespace
 
 Table LabelLikelihood::maximise(Table start, const Table& steps, Workers& workers) const {
-  NegativeLogPosterior objective(*this, start, steps, workers);
-  descend(objective, 10, kMostSteps, start);
+  LabelObjective objective(*this, start, steps, workers);
+  descend(objective, 10, kMostLabelSteps, start);
   return start;
 }
 

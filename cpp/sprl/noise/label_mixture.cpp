@@ -19,11 +19,10 @@ constexpr double kWildRange = 20;    // The wild component spans this many facto
 constexpr double kMostLogTail = 5;   // Beyond this, Student's t is as good as normal.
 constexpr double kLeastFreedom = 3;  // A heavier tail would take in the wrong labels too.
 constexpr double kDisplacedFreedom = 6;
-constexpr double kLeastLog = -600;
 constexpr double kLeastGain = 0.05;  // in log-likelihood
-constexpr int kMostSteps = 40;
+constexpr int kMostMixtureSteps = 40;
 constexpr int kStepsPerFisher = 3;
-constexpr Index kChunk = 512;
+constexpr Index kMixtureChunk = 512;
 
 double log_student_constant(double freedom) {
   return std::log(std::tgamma((freedom + 1) / 2) / std::tgamma(freedom / 2)) -
@@ -95,10 +94,10 @@ struct Densities {
   double skew = 0, freedom = 0, added_variance = 0;
 };
 
-class NegativeLogPosterior final : public Objective {
+class MixtureObjective final : public Objective {
  public:
-  NegativeLogPosterior(Densities densities, const Vector& weights, const Vector& doubts,
-                       const Vector& centre, const Vector& precision)
+  MixtureObjective(Densities densities, const Vector& weights, const Vector& doubts,
+                   const Vector& centre, const Vector& precision)
       : d_(std::move(densities)),
         weights_(weights),
         doubts_(doubts),
@@ -189,23 +188,24 @@ Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters
   const Index n = rows.labels.size();
   const Vector right = masses.col(0), wrong = masses.col(1);
   Vector chances(n);
-  workers.parallel_for(n, kChunk, workers.shards_for(100.0 * n), [&](int, Index at, Index size) {
-    Densities densities(*this, rows, at, size);
-    densities.evaluate(parameters);
-    const auto values = densities.values.matrix();
-    const Column if_wrong = values * wrong;
-    chances.segment(at, size) = if_wrong / (if_wrong + (values * right).array());
-  });
+  workers.parallel_for(
+      n, kMixtureChunk, workers.shards_for(100.0 * n), [&](int, Index at, Index size) {
+        Densities densities(*this, rows, at, size);
+        densities.evaluate(parameters);
+        const auto values = densities.values.matrix();
+        const Column if_wrong = values * wrong;
+        chances.segment(at, size) = if_wrong / (if_wrong + (values * right).array());
+      });
   return chances;
 }
 
 Vector LabelMixture::maximise(const Rows& rows, const Vector& weights, const Vector& doubts,
                               const Vector& start, const Vector& centre,
                               const Vector& precision) const {
-  NegativeLogPosterior objective({*this, rows, 0, rows.labels.size()}, weights, doubts, centre,
-                                 precision);
+  MixtureObjective objective({*this, rows, 0, rows.labels.size()}, weights, doubts, centre,
+                             precision);
   Table x = start;
-  descend(objective, 3, kMostSteps, x);
+  descend(objective, 3, kMostMixtureSteps, x);
   return flat(x);
 }
 

@@ -5,7 +5,7 @@
 namespace sprl {
 namespace {
 
-constexpr double kRounding = 1e-12;
+constexpr double kBoundRounding = 1e-12;
 constexpr Index kGroup = 16;  // rows that one vectorised test can clear together
 
 }  // namespace
@@ -25,7 +25,7 @@ bool Screen::move_to(const Coefs& w, double threshold) {
   path_step_ = 0;
   if (known && flat(w) != last_w_) {
     path_step_ = (flat(w) - last_w_).cwiseProduct(sizes_).norm() +
-                 kRounding * last_w_.cwiseProduct(sizes_).norm();
+                 kBoundRounding * last_w_.cwiseProduct(sizes_).norm();
   }
   path_ += path_step_;
   radius_step_ = std::sqrt(threshold) - radius_;
@@ -43,8 +43,9 @@ void Screen::measure(Block& block) {
 }
 
 Index Screen::find_doubtful(Index first, Index size, Index* rows) const {
-  const double radius = radius_, path = path_ * (1 + kRounding);
-  const double *norms = signed_norms_.data(), *bounds = bounds_.data(), margin = kRounding * radius;
+  const double radius = radius_, path = path_ * (1 + kBoundRounding);
+  const double *norms = signed_norms_.data(), *bounds = bounds_.data(),
+               margin = kBoundRounding * radius;
   const auto is_certain = [&](Index row) {  // false for NaN
     return std::copysign(radius, norms[row]) - std::abs(norms[row]) * path - margin > bounds[row];
   };
@@ -80,7 +81,8 @@ bool Screen::hold_doubtful(Reserve& reserve) const {
     const double norm = std::abs(signed_norms_[row]);
     const double slack = std::copysign(radius_, signed_norms_[row]) - norm * path_ - bounds_[row];
     const double pace = norm * path_step_ + std::signbit(signed_norms_[row]) * radius_step_;
-    return slack > 0 ? static_cast<float>(std::min(slack / (pace + kRounding * radius_), 1e30)) : 0;
+    return slack > 0 ? static_cast<float>(std::min(slack / (pace + kBoundRounding * radius_), 1e30))
+                     : 0;
   };
   Eigen::VectorXf waits = Eigen::VectorXf::NullaryExpr(n, wait);
   std::nth_element(waits.begin(), waits.begin() + reserve.capacity(), waits.end());

@@ -7,7 +7,7 @@ namespace sprl {
 namespace {
 
 constexpr int kMostRounds = 60;
-constexpr int kMostSteps = 100;
+constexpr int kMostNewtonSteps = 100;
 constexpr double kMostSharpness = 1e7;
 
 // The rounded hinge of row i has slope clip(dual_i + sharpness cap_i shortfall_i, 0, cap_i).
@@ -85,7 +85,7 @@ bool refine_by_newton(HingeProblem& problem, NormalMatrix& normal, double gap) {
       // Rockafellar's rule: solve no more exactly than the duals are about to move.
       const double decrement = dot(descent, direction);
       const double move = ((slopes - problem.duals).array().square() / problem.caps.array()).sum();
-      if (!(decrement > 1e-18 * problem.primal()) || step == kMostSteps) break;
+      if (!(decrement > 1e-18 * problem.primal()) || step == kMostNewtonSteps) break;
       if (step > 0 && decrement <= 0.03 * move / sharpness) break;
 
       const Vector rates = problem.signs.cwiseProduct(flat(design.scores(problem.rows, direction)));

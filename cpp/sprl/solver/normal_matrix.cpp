@@ -13,14 +13,13 @@ constexpr Index kCompareRun = 32;
 // Removing rows that made up all but this share of a sum would cost it too many digits.
 constexpr double kLeastRemainder = 1e-5;
 
-struct RowAmounts {
-  RowList rows;
-  std::vector<double> amounts;
-};
-
 }  // namespace
 
 struct NormalMatrix::Changes {
+  struct RowAmounts {
+    RowList rows;
+    std::vector<double> amounts;
+  };
   RowAmounts rising;
   RowAmounts falling;
   Index newly_active = 0;
@@ -45,7 +44,7 @@ NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights, Rows
       for (Index row = run; row < run + length; ++row) {
         const double change = weights[row] - weights_[row];
         if (change == 0) continue;
-        RowAmounts& side = change > 0 ? part.rising : part.falling;
+        auto& side = change > 0 ? part.rising : part.falling;
         side.rows.push_back(row);
         side.amounts.push_back(change);
         part.newly_active += (weights_[row] == 0) - (weights[row] == 0);
@@ -73,7 +72,7 @@ NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights, Rows
 
 void NormalMatrix::add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit) {
   const ValueAndSlope zero{0, Coefs::Zero(sum ? sum->slope.rows() : 0, 1)};
-  for (const RowAmounts* side : {&changes.rising, &changes.falling}) {
+  for (const auto* side : {&changes.rising, &changes.falling}) {
     if (side->rows.empty()) continue;
     const ValueAndSlope visited = add_rows(side->rows, side->amounts.data(), zero, visit);
     if (sum) *sum += visited;

@@ -7,8 +7,8 @@
 namespace sprl {
 namespace {
 
-constexpr double kLeastRemainder = 1e-5;  // below this share of its peak, a sum has lost digits
-constexpr int kMostRounds = 40;
+constexpr double kLeastLossShare = 1e-5;  // below this share of its peak, a sum has lost digits
+constexpr int kMostRefinements = 40;
 
 }  // namespace
 
@@ -41,7 +41,7 @@ void RidgeSolver::read_early(const VectorView& row_weights, Rows range) {
                       add_residuals(sum, block, changes);
                     });
   peak_loss_ = std::max(peak_loss_, residuals_.value);
-  if (!(residuals_.value >= kLeastRemainder * peak_loss_)) recompute_residuals();
+  if (!(residuals_.value >= kLeastLossShare * peak_loss_)) recompute_residuals();
 }
 
 const ValueAndSlope& RidgeSolver::residual_sums(const VectorView& row_weights) {
@@ -53,12 +53,13 @@ bool RidgeSolver::solve(const VectorView& row_weights, const Penalty& penalty) {
   residual_sums(row_weights);
   normal_->factor(penalty.ridge());
   const auto objective = [&] { return residuals_.value + penalty.value(w_); };
-  const auto has_lost_digits = [&] { return !(objective() >= kLeastRemainder * peak_loss_); };
+  const auto has_lost_digits = [&] { return !(objective() >= kLeastLossShare * peak_loss_); };
 
   // Without a penalty, steps from fresh residuals win back the digits that squaring Z loses.
   const int least_rounds = penalty.ridge() > 0 ? 1 : 3;
   bool converged = true;
-  for (int round = 0; round < least_rounds || (round < kMostRounds && has_lost_digits()); ++round) {
+  for (int round = 0; round < least_rounds || (round < kMostRefinements && has_lost_digits());
+       ++round) {
     if (round > 0) recompute_residuals();
     require(std::isfinite(objective()), "y is too large: its squared errors overflow");
     Coefs remainder = residuals_.slope - penalty.half_gradient(w_), step;

@@ -22,6 +22,7 @@ from sprl.losses import SoftmaxLoss
 EXACT = 1e-10
 CONJUGATE_GRADIENT_TOLERANCE = 1e-8
 SIZING_ROWS = 2000
+LEAST_ITERATED_FEATURES = 64
 LEAST_ROUGH_FEATURES = 100  # With fewer, the exact Gram matrix costs only a few passes over X.
 
 
@@ -148,10 +149,17 @@ class Engine:
             options.loss, evidence.observed, n_classes, trusted, *correction, hinge_rounding
         )
 
-    def solver(self, run: Run, evidence: Evidence) -> core.Solver:
+    def solver(self, run: Run, evidence: Evidence, may_iterate: bool = False) -> core.Solver:
         """The solver for the run's loss, standing at the run's start if it has one."""
         kinds: dict[Any, Any] = {"squared": core.RidgeSolver, "hinge": core.HingeSolver}
         kind = kinds.get(run.options.loss, core.SmoothSolver)
+        n_rows, n_features = self.design.n_rows, self.design.n_features
+        # From a good start, a few passes over X cost less than a wide Gram matrix of all its rows.
+        iterates = may_iterate and kind is core.RidgeSolver and run.from_sample
+        iterates &= n_features >= LEAST_ITERATED_FEATURES and core.suits_sample(
+            n_rows, n_features, 1
+        )
+        kind = core.SmoothSolver if iterates else kind
         solver = self._solver
         # A ridge solver keeps sums of its labels, so other labels need a new one.
         relabelled = kind is core.RidgeSolver and evidence.y is not self._labels
@@ -161,7 +169,7 @@ class Engine:
         elif isinstance(solver, core.SmoothSolver):
             solver.set_loss(self.loss(run.options, evidence))
         if isinstance(solver, core.SmoothSolver):
-            solver.uses_sample = run.uses_sample(self.design.n_rows, self.design.uses_gram)
+            solver.uses_sample = iterates or run.uses_sample(n_rows, self.design.uses_gram)
             solver.is_rough = run.is_rough(self.design)
         solver.tolerance = run.tolerance
         if run.options.loss == "squared" and run.options.alpha:
@@ -178,7 +186,7 @@ class Engine:
 
     def run(self, run: Run, tick: Tick) -> Outcome:
         evidence = self.evidence(run)
-        solver = self.solver(run, evidence)
+        solver = self.solver(run, evidence, may_iterate=self.design.uses_gram)
         model = self.mask(run, evidence, solver)
         if run.start is None:
             model.start_from_clean_rows()

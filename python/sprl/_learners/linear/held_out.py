@@ -17,11 +17,11 @@ MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
 # of them at the power 1.
 CONCENTRATION = 0.75
 CLOSE = 0.15  # A relative change that is not worth another pass over X.
-PROBES, PROBES_IF_SQUARE = (12, 48), 200  # The least and most that estimate a variance.
+PROBES, PROBES_IF_SQUARE = (12, 128), 300  # The least and most that estimate a variance.
 RIDGE_SLACK = 1.5  # An estimate is no worse for a factor whose ridge is off by this ratio.
 # The formula has one solution only while V times a row's negative curvature is well under 1. Past
 # this product, a weaker penalty would let rows settle on their own labels unseen.
-MOST_INSTABILITY = 0.1
+MOST_INSTABILITY = 0.2
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
 MOST_LEVERAGE = 1 - 1e-9
 MOST_ESTIMATED_LEVERAGE = 0.9  # A rough leverage near 1 would blow its own error up.
