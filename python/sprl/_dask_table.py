@@ -25,7 +25,6 @@ from sprl._data.frames import Origin
 from sprl._data.labels import MOST_CLASSES, Column
 from sprl._data.options import Options
 from sprl._data.provenance import Provenance
-from sprl._data.rows import read_tolerance
 from sprl._data.targets import build_targets
 from sprl._fit_dask import TableFacts, fit_distributed
 from sprl._learners.linear.dask.cluster import blocks_of, compute, later, merged, stacked
@@ -93,8 +92,7 @@ def fit_dask_table(
     early = Options.read(**{name: options.get(name) for name in ("task", "seed", "progress")})
     readers = _fit_on_sample(blocks, roles, embedder, early)
     if roles.verified and readers.any_clean:
-        tolerance = read_tolerance(options["tolerance"], readers.classes)
-        readers = replace(readers, segments=_find_segments(blocks, readers, tolerance))
+        readers = replace(readers, segments=_find_segments(blocks, readers))
 
     shared = later(lambda: readers)  # One task holds them, which Dask does not look inside.
     encoded = dask.persist(*[later(_encode, block, shared) for block in blocks])
@@ -155,9 +153,7 @@ def _fit_on_sample(
     return _Readers(encoder, reader, classes, bool(answers.clean.any()))
 
 
-def _find_segments(
-    blocks: list[Any], readers: _Readers, tolerance: float | None
-) -> tuple[Segment, ...]:
+def _find_segments(blocks: list[Any], readers: _Readers) -> tuple[Segment, ...]:
     """From the verified rows, which are few enough to gather."""
     size, name = math.ceil(SAMPLE_ROWS / len(blocks)), readers.labels.roles.verified
     (rows,) = compute(merged(_join, [later(_filled, b, name=name, size=size) for b in blocks]))
@@ -166,7 +162,7 @@ def _find_segments(
     checked, original = np.flatnonzero(answers.verified), answers.original(readers.classes)
     targets = build_targets(answers.y, checked, readers.classes, None, original)
     targets = replace(targets, provenance=answers.provenance)
-    return faulty_segments(targets, TableAttributes(readers.encoder, table.cells), tolerance)
+    return faulty_segments(targets, TableAttributes(readers.encoder, table.cells))
 
 
 def _filled(block: Any, name: str, size: int) -> Any:

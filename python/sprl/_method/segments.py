@@ -17,9 +17,7 @@ from sprl._noise.segments import find_segments
 MOST_PAIRS = 5000
 
 
-def faulty_segments(
-    targets: Targets, attributes: Attributes, tolerance: float | None
-) -> tuple[Segment, ...]:
+def faulty_segments(targets: Targets, attributes: Attributes) -> tuple[Segment, ...]:
     """Only the random sample is searched: rows that were picked for review are wrong too often."""
     rows = paired_rows(targets)
     rows = rows[targets.sampled[rows]]
@@ -30,8 +28,7 @@ def faulty_segments(
     wrong: Flags = np.asarray(paired.original != paired.y)
     if targets.classes is None and wrong.any():
         pairs = Pairs(paired)
-        rows, limit = rows[pairs.rows], pairs.tolerance if tolerance is None else tolerance
-        wrong = pairs.was_wrong(limit)
+        rows, wrong = rows[pairs.rows], pairs.was_wrong(pairs.tolerance)
     classes = None if targets.classes is None else paired.y
     found = find_segments(attributes.rows(rows), attributes.categorical, wrong, classes)
     return tuple(map(attributes.named, found))
@@ -45,6 +42,6 @@ def with_segments(problem: Problem) -> Problem:
         attributes = FeatureAttributes(problem.features)
     if attributes is None:
         return problem
-    segments = faulty_segments(targets, attributes, problem.priors.tolerance)
+    segments = faulty_segments(targets, attributes)
     provenance = replace(targets.provenance, segment=segment_numbers(segments, attributes))
     return replace(problem, targets=replace(targets, provenance=provenance), segments=segments)

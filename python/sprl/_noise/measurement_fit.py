@@ -21,7 +21,6 @@ from sprl._noise.truths import Truths
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
-IMPRECISE_WORTH = 0.2  # The same where all are a little off, so that few show their component.
 WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
 # Imagined labels: exact, on each line, another row's, junk, and wild.
 PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.05, 0.05, 0.02)
@@ -54,8 +53,7 @@ class MeasurementFit:
         self.true, self.labelled = reading.standard(own.y), pairs.known[self.rows]
         self.checked = own.clean & plausible[self.rows]
         self.weights = own.weights / own.weights.mean()
-        worth = IMPRECISE_WORTH if pairs.tolerance else NOISY_WORTH
-        worth *= max(int(own.sampled.sum()), LEAST_PAIRS)
+        worth = NOISY_WORTH * max(int(own.sampled.sum()), LEAST_PAIRS)
         discount = min(1, worth / max(int((~own.sampled).sum()), 1))
         self.share_weights = self.weights * self.labelled * np.where(own.sampled, 1, discount)
 
