@@ -68,8 +68,10 @@ def estimate_means(
     factor = np.maximum(1 / np.maximum(n, 1) - 1 / counts, 0) * _design_effect(sample, errors)
     quantile = student_quantile((1 + level) / 2, freedom)
     variance = factor * squares / freedom
-    if new_rows:
-        factor, variance = factor + 1 / counts, variance + sample.values.var() / counts
+    if new_rows:  # The guesses may show a heavy tail that the sample lacks.
+        of_guesses = population.squares[:, 0] / counts - (population.sums[:, 0] / counts) ** 2
+        variance += np.maximum(sample.values.var(), of_guesses) / counts
+        factor += 1 / counts
 
     estimate, limits = mean_guess + mean_residual, []
     for side in (-1, 1):
