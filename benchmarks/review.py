@@ -102,8 +102,8 @@ def main() -> None:
             summary(table, seed, args.rounds, learner=args.learner, n_threads=1)
             for seed in range(args.seeds)
         ]
-        lines[name] = pd.DataFrame(runs).mean()
-    results = pd.DataFrame(lines).T
+        lines[name] = pd.DataFrame(runs).mean().to_dict()
+    results = pd.DataFrame(list(lines.values()), index=list(lines))
     if "cleanlab's" in results:
         results["ratio"] = results["300 reviews find"] / results["cleanlab's"]
     results.loc["mean"] = results.mean()
