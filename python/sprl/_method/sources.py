@@ -41,15 +41,17 @@ class SourceSteps(ClassSteps):
     def start(self, plain: Fit) -> Stage:
         fit, provenance = self.confusion_fit, self.targets.provenance
         if overlap(provenance.answers) and not fit.by_rules:
-            return self._stage(plain, fit.refined(fit.first(), None))
-        # The plain fit has copied the mistakes of a segment or of a rule, so it cannot show them.
-        if fit.by_rules or provenance.segment is not None:
-            return self._stage(plain, fit.first())
-        stage = super().start(plain)
-        assert isinstance(stage.noise, ClassNoise)
-        if stage.noise.belief < LEAST_BELIEF:
-            return stage
-        return self._stage(stage.fit, self._heard(stage.fit, fit.first(stage.noise.transition)))
+            confusions = fit.refined(fit.first(), None)
+        elif fit.by_rules or provenance.segment is not None:
+            # The plain fit has copied the mistakes of a segment or a rule, so it cannot show them.
+            confusions = fit.first()
+        else:
+            stage = super().start(plain)
+            assert isinstance(stage.noise, ClassNoise)
+            if stage.noise.belief < LEAST_BELIEF:
+                return stage
+            plain, confusions = stage.fit, self._heard(stage.fit, fit.first(stage.noise.transition))
+        return self._stage(self._recalibrated(plain, confusions), confusions)
 
     def _heard(self, fit: Fit, confusions: Confusions) -> Confusions:
         """The confusions, refitted with what the calibrated scores say of each row."""
@@ -57,10 +59,9 @@ class SourceSteps(ClassSteps):
             return confusions
         return self.confusion_fit.refined(confusions, log_softmax(fit.scores))
 
-    def _stage(self, fit: Fit, confusions: Confusions) -> Stage:
+    def _recalibrated(self, fit: Fit, confusions: Confusions) -> Fit:
         """The scores get the gain and the bias under which the answers are likeliest."""
         targets, c = self.targets, self.targets.n_classes
-        noise = SourceNoise(confusions, self.learner.options.n_threads or 1)
         most = max(MOST_CELLS // c, LEAST_ROWS)
         rows = spread_out(np.flatnonzero(targets.used), most, fit.scores[:, 0])
         logits, weights = log_softmax(fit.scores[rows]), targets.weights[rows]
@@ -69,7 +70,7 @@ class SourceSteps(ClassSteps):
         found, _ = Adjustment(
             logits,
             (logits - centre)[:, :, None],
-            noise.log_likelihoods(targets.take(rows)),
+            SourceNoise(confusions).log_likelihoods(targets.take(rows)),
             weights / weights.mean(),
             np.append(GAIN_DEVIATION, np.full(c, bias_deviation)),
         ).maximise()
@@ -79,7 +80,10 @@ class SourceSteps(ClassSteps):
         fit = fit.mapped(gain * np.eye(fit.scores.shape[1]), np.diff(bias) if c == 2 else bias)
         # A looser fit always predicts rules better, since they are functions of the features.
         is_calibrated = self.confusion_fit.by_rules or 1 / LEAST_STRETCH <= gain <= LEAST_STRETCH
-        fit = replace(fit, settled=fit.settled or is_calibrated)
+        return replace(fit, settled=fit.settled or is_calibrated)
+
+    def _stage(self, fit: Fit, confusions: Confusions) -> Stage:
+        targets, noise = self.targets, SourceNoise(confusions, self.learner.options.n_threads or 1)
         weights = targets.weights[targets.used]
         surprises = noise.surprises(fit.scores, targets)[targets.used]
         return Stage(fit, noise, surprises * weights / weights.mean())
@@ -87,12 +91,12 @@ class SourceSteps(ClassSteps):
     def stage(self, fit: Fit, before: Stage) -> Stage:
         if not isinstance(before.noise, SourceNoise):
             return super().stage(fit, before)
-        fit = self._stage(fit, before.noise.confusions).fit
+        fit = self._recalibrated(fit, before.noise.confusions)
         stage = self._stage(fit, self._heard(fit, before.noise.confusions))
         # The confusions creep on for ever, by gains that are sure but too small to matter.
         if 0 < np.mean(before.surprises - stage.surprises) < LEAST_GAIN:
-            stage = stage._replace(surprises=before.surprises)
-        return stage._replace(fit=replace(stage.fit, settled=fit.settled))
+            return stage._replace(surprises=before.surprises)
+        return stage
 
     def evidence(self, stage: Stage, threshold: float) -> Evidence:
         # Every row counts through its likelihoods, so none needs to be trusted outright.

@@ -41,6 +41,12 @@ class Found(NamedTuple):
     log_likelihood: float
 
 
+def _likeliest_blend(first: Floats, *others: Floats) -> Floats:
+    """Of densities at the same points."""
+    blends = [share * first + (1 - share) * other + 1e-300 for share in SHARES for other in others]
+    return max(blends, key=lambda densities: np.log(densities).sum())
+
+
 class LineSearch:
     """`given` are wrong labels and `true` their truths. `all_true` has those of right ones too."""
 
@@ -53,13 +59,10 @@ class LineSearch:
         as_truths = heavy_tailed(given[:, None] - others, len(others) ** -0.2 / 2).mean(axis=1)
         gaps = given - median(given)
         as_junk = heavy_tailed(gaps, max(deviation(gaps), 0.1))
+        self.unrelated = _likeliest_blend(as_truths, as_junk)
+        # Junk that is spread evenly is a harder rival, which a line must also beat.
         as_flat = np.full(len(given), (len(given) - 1) / (len(given) + 1) / (np.ptp(given) + 0.1))
-        blends = [
-            share * as_truths + (1 - share) * other + 1e-300
-            for share in SHARES
-            for other in (as_junk, as_flat)
-        ]
-        self.unrelated = max(blends, key=lambda densities: np.log(densities).sum())
+        self.rival = _likeliest_blend(as_truths, as_junk, as_flat)
 
     def _starts(self) -> Floats:
         """Lines to try: an offset, a slope, and how many parameters were read off the pairs."""
@@ -89,11 +92,13 @@ class LineSearch:
         ranks = np.maximum(QUANTILES * len(self.true), starts[:, [2]]).astype(int)
         scales = np.take_along_axis(np.sort(np.abs(gaps), axis=1), ranks, axis=1)
         scales = np.maximum(1.3 * scales, self.least_scale)
-        ratios = heavy_tailed(gaps[:, None], scales[:, :, None]) / self.unrelated
+        ratios = heavy_tailed(gaps[:, None], scales[:, :, None]) / self.rival
         gains = np.log1p(SHARES[:, None] * (ratios[:, :, None] - 1))
         # Each parameter can fit one pair perfectly, which is no evidence, and had many starts.
         best_two = np.sort(gains, axis=3)[..., :-3:-1] + math.log(MOST_STARTS)
         prices = (best_two * (np.arange(2) < starts[:, [2]])[:, None, None]).sum(axis=3)
+        # A handful of junk labels show their own density poorly, and line up by chance.
+        prices += LEAST_LOG_FACTOR * (starts[:, 2] > 0)[:, None, None]
         factors = gains.sum(axis=3) - prices
         if factors.max() < LEAST_LOG_FACTOR:
             return None

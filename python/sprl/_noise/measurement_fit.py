@@ -21,14 +21,16 @@ from sprl._noise.truths import Truths
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 2000, 1000  # These are enough for a model this small.
 NOISY_WORTH = 2.0  # For the shares, all noisy rows count as this many times the pairs.
-WIDE_ERROR, WIDE_SHARE = 3.0, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
+WIDE_ERROR, WIDE_SHARE = 2.5, 0.1  # A noisy line has a twin with wider errors, for a heavy tail.
 # Imagined labels: exact, on each line, another row's, junk, and wild.
 PRIOR_EXACT, PRIOR_LINE, PRIOR_OTHERS = 0.3, 0.5, (0.05, 0.05, 0.02)
+PRIOR_BESIDE_IMPRECISE = (0.001, 0.001, 0.02)  # There, junk could take over the errors' own tail.
 PART_ROWS = 1.0  # A part's shares are shrunk to the whole table's by this many labels.
 PULL_DEVIATION = 0.3  # The prior deviation of a label's slope on the prediction.
 EFFECTS = np.linspace(-1, 3, 41)  # Those of confidence that are tried.
 EFFECT_DEVIATIONS = (1.0, 0.3)
 CLOSE = 0.1  # Labels whose error has this share of the truth's variance can stand in for it.
+TAIL_REACH = 1.5
 ITERATIONS = 12
 
 
@@ -67,7 +69,7 @@ class MeasurementFit:
             lines += [[offset, slope, 0, scale * factor, power] for factor, _ in twins]
             prior += [PRIOR_LINE * share * (1 + 9 * noisy) for _, share in twins]
         self.lines = np.array(lines, np.float64)
-        self.prior = np.append(prior, PRIOR_OTHERS)
+        self.prior = np.append(prior, PRIOR_BESIDE_IMPRECISE if pairs.tolerance else PRIOR_OTHERS)
         if not pairs.enough:  # Nothing could tell junk from a label that is hard to predict.
             self.prior[:UNINFORMATIVE] *= 1e3
             self.share_weights *= 0
@@ -141,6 +143,10 @@ class MeasurementFit:
         sizes = np.abs(values - rows.predictions)
         kept = weights > 1e-6
         kept &= sizes <= end_of_tail(sizes[kept], noise.truths.widths.max() / 2)
+        # Where the pairs met junk, a tail far beyond the verified rows' own is more of the same.
+        if memberships[UNINFORMATIVE:, self.checked].sum() > 1 / 2 and (kept & self.checked).any():
+            sizes /= np.interp(rows.predictions, noise.truths.knots, noise.truths.widths)
+            kept &= sizes <= TAIL_REACH * sizes[kept & self.checked].max()
         if not kept.any():
             return noise.truths
         return noise.truths.refitted(

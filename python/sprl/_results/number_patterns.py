@@ -66,6 +66,7 @@ def number_patterns(mistakes: Mistakes, lines: list[Line], label: str) -> Iterat
     right = mistakes.chances <= SUSPECT
     if mistakes.predicted is None or right.sum() < LEAST_ROWS:
         return
+    left &= np.abs(true - mistakes.predicted) < np.abs(true - given)  # Not those just a little off.
     error = deviation((given - mistakes.predicted)[right])
     for _ in range(MOST_CLUSTERS):
         if (found := _cluster(given, mistakes.predicted, left, error)) is None:
