@@ -18,6 +18,7 @@ LEAST_FAR_ANSWERS = 10  # over at least this many answers, is in other units.
 MOST_ANSWERS = 200_000  # These are enough to show that.
 SCALE_ROWS = 5.0  # A source's variance is shrunk to the typical one by this many answers.
 LEAST_SCALE, LEAST_SLOPE = 1e-8, 1e-8
+LARGEST = 1e40  # Products of a few such numbers are still finite.
 SETTLED = 1e-2
 MOST_ITERATIONS = 40
 
@@ -40,6 +41,7 @@ class Pooling:
         known = spreads > 0
         centre = _typical(centres, counts)
         spread = _typical(spreads[known], counts[known]) if known.any() else abs(centre) or 1.0
+        spread = min(max(spread, 1e-100), 1e100)  # It is squared.
         lines = np.tile([0, 1, 0.5], (answers.n_sources, 1))
         pooling = cls(centre, spread, lines)
         if _are_copies(answers):  # Each row's answers then give way to their median.
@@ -50,18 +52,25 @@ class Pooling:
         far = (np.abs(offsets) > FAR) | (slopes > FAR) | (slopes < 1 / FAR)
         far &= known & (counts >= LEAST_FAR_ANSWERS)
         lines[far] = np.column_stack([offsets, slopes, slopes / 2])[far]
-        arrays, truths = pooling._standard(answers), (truths - centre) / spread
+        arrays, truths = (
+            pooling._standard(answers),
+            ((truths - centre) / spread).clip(-LARGEST, LARGEST),
+        )
         for _ in range(MOST_ITERATIONS):
             moments = core.pool(*arrays, lines, truths, DEGREES_OF_FREEDOM, n_threads)[2]
-            before, lines = lines, _fitted_lines(moments, lines, far)
-            if np.isnan(truths).all():  # Nothing else fixes the truth's units.
-                lines = _relative_to_usual(lines, moments[:, 0] * ~far + 1e-9)
+            with np.errstate(all="ignore"):
+                before, lines = lines, _fitted_lines(moments, lines, far)
+                if np.isnan(truths).all():  # Nothing else fixes the truth's units.
+                    lines = _relative_to_usual(lines, moments[:, 0] * ~far + 1e-9)
+            # A source that gives only absurd numbers has no line to find.
+            lost = ~(np.abs(lines) < LARGEST).all(axis=1)
+            lines[lost] = 0, 1, LARGEST
             if np.all(np.abs(lines - before) < SETTLED * lines[:, [2]]):
                 break
         return replace(pooling, lines=lines)
 
     def _standard(self, answers: SourceAnswers) -> tuple[Positions, Array, Floats]:
-        values = ((answers.values - self.centre) / self.spread).clip(-1e40, 1e40)
+        values = ((answers.values - self.centre) / self.spread).clip(-LARGEST, LARGEST)
         return replace(answers, values=values).arrays
 
     def measurements(self, answers: SourceAnswers, n_threads: int = 1) -> tuple[Floats, Floats]:
