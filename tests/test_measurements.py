@@ -240,3 +240,12 @@ def test_a_large_fit_undoes_the_units_too():
     model = sprl.fit(X, y, range(VERIFIED), original_y=given)
     assert model.coef[0] == pytest.approx(10, abs=0.3)
     assert rmse(model.labels(), truth) < 0.65
+
+
+def test_a_row_with_a_sentinel_feature_is_still_repaired():
+    rng, table, truth = rows(16)
+    spoilt, X = rng.random(N) < 0.3, table[list("abc")].to_numpy().copy()
+    X[np.flatnonzero(spoilt)[-5:], 0] = 999_999
+    given = np.where(spoilt, 1000 * truth, truth)
+    y = np.append(truth[:VERIFIED], given[VERIFIED:])
+    assert np.allclose(sprl.fit(X, y, range(VERIFIED), original_y=given).labels(), truth)

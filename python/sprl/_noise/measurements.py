@@ -31,6 +31,7 @@ UNINFORMATIVE = -3
 WILD_SPAN = 50.0  # A wild label is equally likely to have any of this many powers of e.
 SLIP_SCALE = 4.0  # A gross slip in a verified label lies at least this many spreads out.
 LEAST_WEIGHT = 0.1  # A label that is less likely to tell the truth is left out of a fit.
+UNKNOWN_VARIANCE = 1e4  # Such a prediction, as from a sentinel in X, gives way to a typical label.
 CHUNK = 20_000  # Rows are judged this many at a time, to bound the memory.
 OWN_VARIANCE = 0.7  # The share of a pooled answer's error that its sources' scales account for.
 
@@ -90,7 +91,7 @@ class Reading:
         confidence = ranks(provenance.confidence, self.confidence_quantiles, n)
         variances = np.zeros(n) if held_out.variances is None else held_out.variances
         labels = self.standard(given), self.standard(measured)
-        predictions = self.standard(held_out.scores[:, 0])
+        predictions = self.standard(held_out.scores[:, 0]) * (variances < UNKNOWN_VARIANCE)
         parts = parts.clip(max=self.n_parts - 1)
         return Rows(*labels, unreliability, confidence, parts, predictions, variances)
 

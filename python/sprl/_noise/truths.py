@@ -16,6 +16,7 @@ KNOTS = np.array([0.03, 0.25, 0.5, 0.75, 0.97])  # Quantiles of the predictions.
 PRIOR_ROWS = 10.0  # A shape departs from the first one only as far as rows outnumber these.
 REACH = 5.0  # A larger residual pulls on the centre and the width no harder.
 LEAST_WIDTH = 1e-4
+MOST_WIDTH = 2.0  # However little is known of a row, its truth is spread about as all truths are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class Truths:
         return cls(0.0, 1.0, np.zeros(1), np.array([max(width, LEAST_WIDTH)]), *shape)
 
     def _placed(self, predictions: Floats, variances: Floats) -> tuple[Floats, Floats]:
-        widths = np.interp(predictions, self.knots, self.widths) * np.sqrt(1 + variances)
+        usual = np.interp(predictions, self.knots, self.widths)
+        widths = np.minimum(usual * np.sqrt(1 + variances), np.maximum(usual, MOST_WIDTH))
         return self.offset + self.gain * predictions, widths
 
     def normals(self, predictions: Floats, variances: Floats) -> tuple[Floats, Floats]:
