@@ -35,6 +35,9 @@ from sprl._noise.statistics import (
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 1500, 500  # These are enough for a model this small.
 SPIKE = 3  # A value is a spike if it is this many times as common as any other.
 MOST_EXCESS = 5  # Far labels are slips if the verified rows have this many times their share.
+# A verified label that merely looks like the wrong ones is far more often a row that the learner
+# cannot fit, so it is doubted only at these odds.
+ORDINARY_SLIP = 1e-3
 LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of a fit.
 
 # A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
@@ -92,7 +95,9 @@ class LabelScale:
 
     def standard(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return ((values - self.centre) / self.spread).clip(-1e40, 1e40)
+            standard = values - self.centre
+            standard /= self.spread
+        return standard.clip(-1e40, 1e40, out=standard)
 
     def is_absurd(self, labels: Floats) -> Flags:
         return np.abs(self.standard(labels)) > min(self.reach, 1e39)
@@ -117,9 +122,9 @@ class NumberNoise:
         return float(self.expected.max())
 
     def _chances(self, held_out: HeldOut, targets: Targets, wrong_shares: Floats) -> Floats:
-        rows = self.scale.rows(targets.y, held_out)
-        wrong = self.mixture.shares * wrong_shares[:-1]
-        masses = np.column_stack([self.mixture.shares - wrong, wrong])
+        rows, shares = self.scale.rows(targets.y, held_out), self.mixture.shares
+        masses = np.column_stack([1 - wrong_shares[:-1], wrong_shares[:-1]]).clip(0, 1)
+        masses *= shares[:, None]
         chances = self.mixture.chances_of_wrong(*rows, masses=masses, n_threads=self.n_threads)
         at_spike = targets.y == self.scale.spike
         chances[at_spike] = wrong_shares[-1]
@@ -129,7 +134,7 @@ class NumberNoise:
         # A verified label is either right, or is a rare slip of any size.
         clean = np.flatnonzero(targets.clean)
         masses[:, 0] /= masses[:, 0].sum()
-        masses[:, 1] *= belief.SLIP
+        masses[:, 1] *= ORDINARY_SLIP
         masses[WILD, 1] += belief.SLIP**1.5
         slips = self.mixture.chances_of_wrong(
             *(each[clean] for each in rows), masses=masses, n_threads=1

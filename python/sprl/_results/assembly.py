@@ -33,11 +33,12 @@ MOST_NAMED_ROWS = 10
 
 
 def local_model(problem: Problem, plan: Plan, engine: Engine | None) -> Model:
-    targets, selected = problem.targets, plan.selected
-    held_out = scores_to_judge(plan, engine)
-    if selected is None:
-        assert plan.judge is not None
-        selected = kept_rows(plan, plan.judge.noise, held_out, targets)
+    targets, held_out = problem.targets, scores_to_judge(plan, engine)
+
+    def selected() -> Flags:
+        if plan.selected is not None:
+            return plan.selected
+        return kept_rows(plan, noise(), held_out, targets)
 
     @cache
     def noise() -> Noise:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sprl._base import core, display
+from sprl._base.lazy import Lazy
 from sprl._base.types import Array, Flags, Floats, Task
 from sprl._data.features import is_dask
 from sprl._learners.interface import Predictor
@@ -34,7 +35,7 @@ class Model(Reporting):
 
     Attributes:
         classes: The sorted labels; with two, the second is the positive one. None for regression.
-        selected: One boolean a row: whether the paced run used it.
+        selected: One boolean a row: whether its label is kept, so that `issues()` omits it.
         history: That run's `objective`, `threshold` and `n_selected`, one entry a pass.
         converged: Whether that run settled.
         params: The options in effect, given or calibrated.
@@ -180,6 +181,9 @@ class Model(Reporting):
         if is_dask(self.selected):  # A pickle must outlive the cluster, so it holds a plain model.
             return partial(Model, **self._stored()), ()
         return super().__reduce_ex__(protocol)
+
+
+Model.selected = Lazy("selected")  # type: ignore[assignment]
 
 
 def from_bytes(data: bytes) -> Model:
