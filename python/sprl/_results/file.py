@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from sprl._results.header import describe, revive
+from sprl._results.header import array_names, describe, revive
 
 FORMAT_VERSION = 2
 
@@ -62,6 +62,8 @@ def read(file: IO[bytes], name: str) -> dict[str, Any]:
         header = json.loads(arrays["header"].tobytes())
         if (version := header["version"]) <= FORMAT_VERSION:
             model = _from_format_1(header) if version == 1 else header["model"]
+            if lost := array_names(model) - arrays.keys():
+                raise ValueError(f"it lacks {min(lost)}")
             # The audit is built on first use, since its index needs pandas and predicting may not.
             audit = partial(revive, model.pop("_verdict"), arrays)
             return {**revive(model, arrays), "_verdict": audit}

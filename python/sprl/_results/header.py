@@ -102,6 +102,15 @@ def revive(entry: Any, arrays: Mapping[str, Array]) -> Any:
     return _REVIVERS[tag](entry[tag]) if tag in _REVIVERS else entry
 
 
+def array_names(entry: Any) -> set[str]:
+    """The arrays that `revive` will need."""
+    if isinstance(entry, dict):
+        return {entry["$array"]} if "$array" in entry else array_names(list(entry.values()))
+    if not isinstance(entry, list) or set(map(type, entry)) <= _NATIVE:
+        return set()
+    return set().union(*map(array_names, entry))
+
+
 def _levels_of(index: Any) -> list[dict[str, Any]]:
     levels = []
     for level in map(index.get_level_values, range(index.nlevels)):
