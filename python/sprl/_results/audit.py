@@ -31,7 +31,7 @@ class Tally(NamedTuple):
     missing: int
     judged: int
     suspect: int
-    expected_wrong: float
+    expected_wrong: float  # among the judged rows, although a clean one too can be suspect
     reviewed: int  # among the clean rows
 
     @property
@@ -169,7 +169,7 @@ class Audit:
     def tally(self) -> Tally:
         clean, missing = int(self.clean.sum()), int(self.missing.sum())
         suspect = int(np.count_nonzero(self.probability > SUSPECT)) - missing
-        expected = max(float(self.probability.sum()) - missing, 0.0)
+        expected = float(self.probability[~(self.clean | self.missing)].sum())
         reviewed = 0 if self.checked is None else int(np.count_nonzero(~self.checked.sampled))
         return Tally(clean, missing, len(self.clean) - clean - missing, suspect, expected, reviewed)
 
