@@ -131,9 +131,7 @@ class LabelReader:
             keys = coded.keys(self.exact)
             for key, text, count in zip(keys, coded.texts, coded.counts(), strict=True):
                 if count and key not in positions and key not in spelling.PERHAPS_MISSING:
-                    raise ValueError(
-                        f"Column {name!r} has the label {text!r}, which is none of the classes."
-                    )
+                    raise _unknown_class(name, text)
             found.append(
                 coded.spread(np.array([positions.get(k, np.nan) for k in keys], float), np.nan)
             )
@@ -181,7 +179,13 @@ class LabelReader:
             check_column(roles.labels[0], table.names, "holds the labels")
         if roles.confidence not in table.names:
             roles = replace(roles, confidence=None)
-        return replace(self, roles=roles).read(LabelColumns.of(table, roles), classes)
+        columns, reader = LabelColumns.of(table, roles), replace(self, roles=roles)
+        if classes is not None:
+            for (name, _, _), values in zip(columns.filled, reader._values(columns), strict=True):
+                given = self._column(pd.unique(values)).present.tolist()
+                if unknown := set(given) - set(classes.tolist()):
+                    raise _unknown_class(name, min(unknown))
+        return reader.read(columns, classes)
 
     def _voted(self, answers: SourceAnswers, classes: Array) -> tuple[Floats, SourceAnswers]:
         """The value of each row's majority, and the answers as positions in `classes`."""
@@ -191,6 +195,10 @@ class LabelReader:
         values = np.full(len(classes) + 1, np.nan)  # The last is for a row with no answer.
         values[codes] = distinct
         return values[core.majority(*answers.arrays, len(classes))], answers
+
+
+def _unknown_class(name: str, label: Any) -> ValueError:
+    return ValueError(f"Column {name!r} has the label {label!r}, which is none of the classes.")
 
 
 def _by_row(rows: list[Positions], values: list[Floats], n_rows: int) -> SourceAnswers:
