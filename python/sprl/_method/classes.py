@@ -115,9 +115,15 @@ class ClassSteps:
                 paced = self._calibrated(paced.fit, noise)
         else:
             paced = paced._replace(noise=replace(_noise(paced), belief=0.0))
-        if paced.noise.belief < 1 - NEGLIGIBLE:
-            plain = self.tuned(plain).fit
-        return plain, paced
+        if min(start.noise.belief, paced.noise.belief) >= 1 - NEGLIGIBLE:
+            return plain, paced
+        tuned = self.tuned(plain)
+        # A fit that has gone astray makes right labels look wrong. It then predicts them worse
+        # than the plain fit does, so what it shows is no evidence.
+        if is_clearly_positive(paced.surprises - tuned.surprises):
+            belief = min(start.noise.belief, paced.noise.belief)
+            paced = paced._replace(noise=replace(_noise(paced), belief=belief))
+        return tuned.fit, paced
 
     def _is_beyond_doubt(self, stage: Stage) -> bool:
         """Whether to spare weighing the noise again. Old labels also correct its rate."""
