@@ -29,6 +29,7 @@ MAP_VARIANCE = 0.3
 FOLDS = 5
 MOST_SCORED_ROWS = 600
 TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
+HEAD_START = 0.5  # These log-odds favour leaving the scores as they are.
 HANDFUL = 20
 TOLERANCE = 1e-4
 
@@ -111,7 +112,7 @@ def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool)
     # Any change starts behind, and far behind if only a handful of rows speak for it.
     fits, evidence = (
         [unchanged],
-        [log_likelihoods(old).sum() + TEMPERATURE * (1 + (HANDFUL / len(y)) ** 2)],
+        [log_likelihoods(old).sum() + TEMPERATURE * (HEAD_START + (HANDFUL / len(y)) ** 2)],
     )
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
