@@ -11,6 +11,7 @@ import numpy as np
 from sprl._base.types import Floats
 from sprl._data.targets import Targets
 from sprl._learners.interface import Fit, Learner, summed
+from sprl._learners.linear.learner import LinearLearner
 from sprl._method.alternation import NEGLIGIBLE, Candidates, Stack, Stage, own_clean_only
 from sprl._method.stack_classes import averaged, refit
 from sprl._noise.classes import ClassNoise
@@ -19,6 +20,7 @@ from sprl._noise.statistics import is_clearly_positive
 
 LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, the penalty is right.
 MOST_TUNING_ROUNDS = 12
+AMPLE_ROWS = 50  # With so many rows for each coefficient, the corrected loss is as good as any.
 LEAST_CONFIRMED = 60  # So many right labels in a row put the noise under 5%, at 95% confidence.
 
 
@@ -68,7 +70,11 @@ class ClassSteps:
         return (self.trusting(fit) if like is None else self.stage(fit, like)).fit
 
     def start(self, plain: Fit) -> Stage:
-        return self._calibrated(plain, self._estimate(plain, self.transition))
+        noise = self._estimate(plain, self.transition)
+        stage = self._calibrated(plain, noise)
+        # A full map between the classes is fitted to the very labels that score it (Akaike 1974).
+        n_parameters = np.count_nonzero(noise.mixing) - len(noise.mixing)
+        return stage._replace(surprises=stage.surprises + n_parameters / len(stage.surprises))
 
     def stage(self, fit: Fit, before: Stage) -> Stage:
         return self._calibrated(fit, self._estimate(fit, _noise(before).transition, weigh=False))
@@ -116,14 +122,31 @@ class ClassSteps:
         else:
             paced = paced._replace(noise=replace(_noise(paced), belief=0.0))
         if min(start.noise.belief, paced.noise.belief) >= 1 - NEGLIGIBLE:
-            return plain, paced
+            return plain, self._on_kept_rows(paced)
         tuned = self.tuned(plain)
         # A fit that has gone astray makes right labels look wrong. It then predicts them worse
         # than the plain fit does, so what it shows is no evidence.
         if is_clearly_positive(paced.surprises - tuned.surprises):
             belief = min(start.noise.belief, paced.noise.belief)
             paced = paced._replace(noise=replace(_noise(paced), belief=belief))
-        return tuned.fit, paced
+        return tuned.fit, self._on_kept_rows(paced)
+
+    def _on_kept_rows(self, paced: Stage) -> Stage:
+        """The last round of a linear fit with few rows for its size leaves the doubted rows out.
+
+        The loss of the rest is convex, so it bears a weaker penalty than the corrected loss does.
+        """
+        learner, noise = self.learner, paced.noise
+        if not isinstance(learner, LinearLearner) or not isinstance(noise, ClassNoise):
+            return paced
+        has_few_rows = self.targets.used.sum() < AMPLE_ROWS * paced.fit.weights.size
+        is_corrected = learner.options.is_calibrated and learner.options.correction
+        if not (has_few_rows and is_corrected and noise.belief > NEGLIGIBLE):
+            return paced
+        kept = noise.evidence(paced.fit.held_out, self.targets, KEEP_BELOW).trusted
+        fit = learner.fit_looser(Evidence.at_face_value(self.targets, kept), paced.fit)
+        calibration = self._estimate(fit, noise.transition, fit_transition=False)
+        return paced._replace(fit=fit.mapped(calibration.mixing, calibration.bias))
 
     def _is_beyond_doubt(self, stage: Stage) -> bool:
         """Whether to spare weighing the noise again. Old labels also correct its rate."""

@@ -182,6 +182,11 @@ class LinearLearner:
                 strength *= LOOSENING
         return self.fit_classes(evidence, loss, strength, previous)
 
+    def fit_looser(self, evidence: Evidence, previous: Fit) -> Fit:
+        """Under a weaker penalty than `previous` had, whatever its calibration showed."""
+        state = replace(previous.state, strength=previous.state.strength / LOOSENING)
+        return self.fit(evidence, replace(previous, state=state, settled=True))
+
     def _unpaced(self, strength: float, **changes: Any) -> Options:
         schedule: dict[str, Any] = {
             "lambda_init": 1.0,
