@@ -18,7 +18,7 @@ MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
 CONCENTRATION = 0.75
 CLOSE = 0.15  # A relative change that is not worth another pass over X.
 PROBES, PROBES_IF_SQUARE = (12, 128), 300  # The least and most that estimate a variance.
-RIDGE_SLACK = 1.5  # An estimate is no worse for a factor whose ridge is off by this ratio.
+RIDGE_SLACK = 3.0  # Estimates were no worse with a factor whose ridge is off by this ratio.
 # The formula has one solution only while V times a row's negative curvature is well under 1. Past
 # this product, a weaker penalty would let rows settle on their own labels unseen.
 MOST_INSTABILITY = 0.2
