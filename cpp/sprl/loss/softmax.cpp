@@ -125,8 +125,20 @@ void SoftmaxLoss::differentiate(Rows rows, const double* scores, double* values,
     const Rows some = rows.slice(at, std::min(batch, rows.size() - at));
     const Buffers buffers{scores + at * width, values + at, slopes ? slopes + at * width : nullptr,
                           slopes ? curvatures + at : nullptr};
-    n_classes_ == 2 ? apply_unmixed<2>(some, buffers)
-                    : apply_unmixed<Eigen::Dynamic>(some, buffers);
+    // Rows of a few classes are too short for loops whose length the compiler does not know.
+    switch (n_classes_) {
+      case 2:
+        apply_unmixed<2>(some, buffers);
+        break;
+      case 3:
+        apply_unmixed<3>(some, buffers);
+        break;
+      case 4:
+        apply_unmixed<4>(some, buffers);
+        break;
+      default:
+        apply_unmixed<Eigen::Dynamic>(some, buffers);
+    }
   }
   for (const bool clean : {false, true}) {
     if (mixing_[clean].size() > 0) apply_mixed(rows, clean, {scores, values, slopes, curvatures});
