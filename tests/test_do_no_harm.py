@@ -133,6 +133,12 @@ def test_sentinel_cells_do_not_flatten_their_column():
     assert rmse(sprl.fit(marked, y, CLEAN), X, signal) < 0.05
 
 
+def test_a_sentinel_cell_is_no_reason_to_doubt_its_label():
+    X, _, y, _ = linear(3000)
+    X[500:510, 0], given = -999_999, corrupt(y, "shuffled", 0.1, range(510))
+    assert sprl.fit(X, given, CLEAN).issue_probability[500:510].max() < 0.5
+
+
 @pytest.mark.parametrize("noise", [0.3, 10])
 @pytest.mark.parametrize("n_clean", [10, 300])
 @pytest.mark.parametrize("end", [1, -1])

@@ -22,7 +22,7 @@ from sprl._learners.linear.held_out import LeaveOneOut
 from sprl._learners.linear.row_space import Expand, compress_design
 from sprl._learners.linear.units import Units
 from sprl._noise.interface import Evidence, HeldOut
-from sprl._noise.statistics import median
+from sprl._noise.statistics import median, typical_size
 from sprl.losses import Logistic, SoftmaxLoss
 
 MOST_GRAM_FEATURES = 4096  # Leave-one-out scores of correlated columns need the Gram matrix.
@@ -32,6 +32,7 @@ LOOSENING = 4.0  # A round of classes divides the penalty by this.
 TOLERATED_STRETCH = 3.0  # Where calibration stretches a fit by more, the penalty falls to match.
 MOST_STRETCH = 300.0  # Separable classes would have it fall without end.
 LEAST_SINGULAR_VALUE = 0.2  # Of an estimated T that backward correction inverts.
+UNKNOWN_VARIANCE = 1e6  # Of a score that says nothing.
 MOST_TUNING_STEPS, SETTLED_CHANGE = 30, 0.3  # The fit hardly feels such a change in log penalty.
 TOLERANCE, LOOSEST_TOLERANCE = 1e-4, 1e-3  # Of a solve, relative to its objective.
 NATS_PER_COEFFICIENT = 0.01
@@ -53,7 +54,10 @@ def _stretch(calibrated: Floats, fitted: Floats | None) -> float:
 
 
 class LinearColumns:
-    def __init__(self, engine: Engine) -> None:
+    """The features of `outliers` say nothing, so those rows score as a typical one does."""
+
+    def __init__(self, engine: Engine, outliers: Positions | None = None) -> None:
+        self.outliers = np.empty(0, np.intp) if outliers is None else outliers
         self.engine, self.intercept = engine, engine.units.intercept
         self.n_features = engine.design.n_features
         self.row_size = float(engine.units.sizes @ engine.units.sizes) or 1.0
@@ -67,7 +71,9 @@ class LinearColumns:
         return rows
 
     def scores(self, weights: Floats, squared: bool = False) -> Floats:
-        return self.engine.design.scores(weights, squared=squared)
+        scores = self.engine.design.scores(weights, squared=squared)
+        scores[self.outliers] = weights[-1] * self.intercept
+        return scores
 
 
 class LinearLearner:
@@ -93,7 +99,11 @@ class LinearLearner:
             if wide and may_compress and anchor is None:
                 engine = self._in_row_space(engine)
             engine.design.uses_gram = engine.design.n_features <= MOST_GRAM_FEATURES
-        self.engine, self.targets, self.columns = engine, engine.targets, LinearColumns(engine)
+        self.engine, self.targets, self.columns = (
+            engine,
+            engine.targets,
+            LinearColumns(engine, self.outliers),
+        )
         self.leave_one_out, self.folds = LeaveOneOut(engine, copies), None
         if groups is not None or (dense and not engine.design.uses_gram and not options.preset):
             self.folds = assign_folds(
@@ -256,11 +266,19 @@ class LinearLearner:
             fold_weights = self._cross_fit(run, evidence, solver, held_out.scores, starts)
         if len(self.outliers):  # Nothing is known of such a row.
             held_out.scores[self.outliers] = np.median(held_out.scores[self.targets.used], axis=0)
-            held_out.variances[self.outliers] = 1e6
+            held_out.variances[self.outliers] = self._variance_of_a_guess(held_out.scores)
         if self.targets.classes is not None:
             held_out = self._moderated(held_out)
         state = State(replace(run, start=weights), strength, fold_weights, may_loosen)
         return Fit(weights, held_out, state=state, settled=settled)
+
+    def _variance_of_a_guess(self, scores: Floats) -> float:
+        """How far scores lie from their median, in units of a right label's own variance."""
+        if self.targets.classes is not None:
+            return UNKNOWN_VARIANCE
+        y, found = self.targets.y[self.targets.used], scores[self.targets.used, 0]
+        spread, residual = typical_size(found - median(found)), typical_size(y - found)
+        return min(spread / residual, UNKNOWN_VARIANCE**0.5) ** 2
 
     def _cross_fit(
         self,
