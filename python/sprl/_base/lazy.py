@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Lazy:
-    """It may be set to a value, or to a function of nothing that gives the value."""
+    """It is set to a value, or to a function that gives the value. Unset, it is None."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -17,6 +17,6 @@ class Lazy:
     def __get__(self, owner: Any, kind: type | None = None) -> Any:
         if owner is None:
             return self
-        if callable(value := vars(owner)[self.name]):
+        if callable(value := vars(owner).get(self.name)):
             value = vars(owner)[self.name] = value()
         return value

@@ -170,14 +170,6 @@ def own_clean_only(learner: Learner, targets: Targets, right: Flags) -> list[Fit
 def doubting_the_sample(learner: Learner, plain: Fit) -> Targets:
     """The targets, with the verified rows marked as reviewed if they are no random sample."""
     targets = learner.targets
-    verified, noisy = sampling.compared_rows(targets, plain.scores)
-    if len(verified) < 3 or len(noisy) < 3:
-        return targets
-    features = learner.columns.rows(verified), learner.columns.rows(noisy)
-    informative = sampling.informative_scores(targets, plain.scores)
-    scores = informative[verified], informative[noisy]
-    if sampling.picked_by_label(targets, verified, noisy) or sampling.differ_in_features(
-        *features, scores
-    ):
+    if sampling.was_picked(targets, plain.scores, learner.columns.rows):
         return replace(targets, reviewed=targets.clean)
     return targets

@@ -84,7 +84,7 @@ class _HeldOutPacing(core.PacedModel):
     def __init__(self, learner: Learner, fit: Fit) -> None:
         super().__init__()
         self.learner, self.targets, self.fit = learner, learner.targets, fit
-        self.mask = self.fitted_mask = self.targets.used
+        self.mask = self.targets.used
         self.threshold = self.fitted_threshold = math.inf
 
     def select(self, threshold: float) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,24 @@ SHARP_EDGE = 0.75  # The last quarter of a cut-off sample spans less than this m
 MOST_ROWS = 300  # Of each kind, verified and noisy.
 MOST_SIGNAL_ROWS = 5000  # These are enough to show whether the scores follow the labels.
 MOST_COLUMNS = 8  # Only those whose means differ most are compared in full.
+
+
+def was_picked(
+    targets: Targets, scores: Floats, features_of: Callable[[Positions], Any] | None = None
+) -> bool:
+    """Whether the verified rows are plainly no random sample.
+
+    Without `features_of`, the held-out scores stand for the features.
+    """
+    verified, noisy = compared_rows(targets, scores)
+    if len(verified) < 3 or len(noisy) < 3:
+        return False
+    if picked_by_label(targets, verified, noisy):
+        return True
+    informative = informative_scores(targets, scores)
+    both = informative[verified], informative[noisy]
+    ours, theirs = both if features_of is None else (features_of(verified), features_of(noisy))
+    return differ_in_features(ours, theirs, both)
 
 
 def compared_rows(targets: Targets, scores: Floats) -> tuple[Positions, Positions]:

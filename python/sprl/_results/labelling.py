@@ -28,10 +28,8 @@ from sprl._results.reviewing import Reviewing
 
 class Labelling(Reviewing):
     _predictor: Predictor
-
-    @abstractmethod
-    def _part(self, name: str) -> Any:
-        """A field that is worked out on first use."""
+    _examiner: Any  # The model works these two out on first use.
+    _findings: Any
 
     @abstractmethod
     def _with_audit(self, audit: Audit) -> Reviewing: ...
@@ -40,7 +38,7 @@ class Labelling(Reviewing):
         return getattr(self._predictor, "sources", ()) or ("y",)
 
     def _examining(self, purpose: str, tolerance: float | None) -> Examiner:
-        if (examiner := self._part("_examiner")) is None:
+        if (examiner := self._examiner) is None:
             raise ValueError(
                 f"{purpose} needs the model's noise model, which networks and models saved by "
                 "sprl 0.2 do not keep. Fit the model again with sprl.fit or sprl.fit_table."
@@ -79,7 +77,7 @@ class Labelling(Reviewing):
             >>> model = sprl.fit_table(table, ["ann", "bob", "llm"], verified="checked")
             >>> model.sources().sort_values("accuracy")
         """
-        findings = self._part("_findings") or Findings.of_audit(self._audit, self.classes)
+        findings = self._findings or Findings.of_audit(self._audit, self.classes)
         return Origin(self._library()).table(findings.sources(self._source_names()))
 
     def patterns(self) -> Any:
@@ -97,7 +95,7 @@ class Labelling(Reviewing):
         Example:
             >>> model.patterns()[["description", "rate_inside", "rate_outside"]]
         """
-        examiner, findings = self._part("_examiner"), self._part("_findings")
+        examiner, findings = self._examiner, self._findings
         numbers = None if findings is None else findings.provenance.segment
         names = self._source_names()
         label = names[0] if len(names) == 1 else "mean" if self.classes is None else "majority"
@@ -135,9 +133,7 @@ class Labelling(Reviewing):
         """
         if tolerance is None:
             return super().issues(n, columns=columns, table=table)
-        audit = self._examining("tolerance", tolerance).judge_again(
-            self._audit, self._part("_findings")
-        )
+        audit = self._examining("tolerance", tolerance).judge_again(self._audit, self._findings)
         return self._with_audit(audit).issues(n, columns=columns, table=table)
 
     def audit(

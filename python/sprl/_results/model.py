@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,17 +54,12 @@ class Model(Reporting):
     _examiner: Examiner | Callable[[], Examiner] | None = None
     _findings: Findings | Callable[[], Findings] | None = None
 
-    def _part(self, name: str) -> Any:
-        if callable(part := getattr(self, name)):
-            setattr(self, name, part := part())
-        return part
-
     @property
     def _audit(self) -> Audit:
-        return self._part("_verdict")
+        return cast(Audit, self._verdict)
 
     def _with_audit(self, audit: Audit) -> Model:
-        model = Model(**{field.name: getattr(self, field.name) for field in fields(Model)})
+        model = Model(**{field.name: vars(self)[field.name] for field in fields(Model)})
         model._verdict, model._table = audit, self._table
         return model
 
@@ -143,7 +138,6 @@ class Model(Reporting):
     def _stored(self) -> dict[str, Any]:
         """The fields that make this model, with every row's values in memory."""
         stored = {field.name: getattr(self, field.name) for field in fields(Model)}
-        stored |= {name: self._part(name) for name in ("_verdict", "_examiner", "_findings")}
         return stored | {"selected": np.asarray(self.selected)}
 
     def _summary(self) -> tuple[str, list[tuple[str, str]]]:
@@ -183,7 +177,8 @@ class Model(Reporting):
         return super().__reduce_ex__(protocol)
 
 
-Model.selected = Lazy("selected")  # type: ignore[assignment]
+for _name in ("selected", "_verdict", "_examiner", "_findings"):
+    setattr(Model, _name, Lazy(_name))
 
 
 def from_bytes(data: bytes) -> Model:

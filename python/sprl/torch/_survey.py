@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 from sprl._base.types import Floats, Positions
 from sprl._data.folds import deal
-from sprl._data.targets import Targets
 from sprl._noise import sampling
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, HeldOut
@@ -59,21 +58,9 @@ def survey(run: Run) -> Evidence:
     scores = as_scores(_held_out(run))
     noise = ClassNoise.estimate(scores, run.targets)
     audit = Audit.of(run.targets, noise, HeldOut(scores))
-    if audit.checked is not None and _was_picked(run.targets, scores):
+    if audit.checked is not None and sampling.was_picked(run.targets, scores):
         audit = replace(audit, checked=replace(audit.checked, picked=True))
     return Evidence(scores, noise, audit)
-
-
-def _was_picked(targets: Targets, scores: Floats) -> bool:
-    """Whether the verified rows are plainly no random sample. The scores stand for the features."""
-    verified, noisy = sampling.compared_rows(targets, scores)
-    if len(verified) < 3 or len(noisy) < 3:
-        return False
-    informative = sampling.informative_scores(targets, scores)
-    both = informative[verified], informative[noisy]
-    return sampling.picked_by_label(targets, verified, noisy) or sampling.differ_in_features(
-        *both, both
-    )
 
 
 def _held_out(run: Run) -> Tensor:
