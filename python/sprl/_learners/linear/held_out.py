@@ -11,6 +11,7 @@ from sprl._base import core
 from sprl._base.types import Floats, Positions
 from sprl._learners.linear.engine import Engine
 from sprl._noise.interface import HeldOut
+from sprl._noise.statistics import softmax
 
 MOST_SHIFT = 20.0  # Of a logit. The linear estimate means nothing beyond it.
 # A row's mean curvature is spread evenly over the classes at the power 0, and lies between just two
@@ -23,6 +24,11 @@ RIDGE_SLACK = 3.0  # Estimates were no worse with a factor whose ridge is off by
 # this product, a weaker penalty would let rows settle on their own labels unseen.
 MOST_INSTABILITY = 0.2
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
+# Where the rows' mean leverage is slight, so is any error in it. Beyond that, each class gets its
+# own Hessian, if that takes no more than so many multiply-adds.
+SLIGHT_LEVERAGE, MOST_WORK = 0.03, 2e8
+LEAST_CONVEX_SHARE = 0.1
+LEAST_CURVATURE = 1e-6
 MOST_LEVERAGE = 1 - 1e-9
 MOST_ESTIMATED_LEVERAGE = 0.9  # A rough leverage near 1 would blow its own error up.
 
@@ -96,6 +102,28 @@ class LeaveOneOut:
                 self._known = freedom, normal.variances()
         return self._rescaled(self._known[1], freedom, weights)
 
+    def _by_class(self, scores: Floats, curvatures: Floats, ridge: float) -> Floats:
+        """V for each row and score, from that score's own Hessian.
+
+        A class's coefficients rest on the few rows near its boundary, so a row like those is far
+        less uncertain than a shared curvature would have it, and any other row is more so.
+        """
+        shares = np.ones((1, len(scores)))
+        if scores.shape[1] > 1:
+            chances = softmax(scores).T
+            shares = chances * (1 - chances) + 1e-100
+            shares /= shares.mean(axis=0)
+        normal, variances = core.NormalMatrix(self.design), np.empty_like(shares)
+        for own, line in zip(shares * curvatures, variances, strict=True):
+            # The rows where a corrected loss is concave thin the others, so H stays positive.
+            convex = np.maximum(own, 0)
+            convex *= max(own.sum() / (convex.sum() + 1e-300), LEAST_CONVEX_SHARE)
+            normal.reweight(convex + LEAST_CURVATURE)
+            normal.factor(2 * ridge)
+            line[:] = normal.variances()
+            line /= np.maximum(1 - line * self._with_copies(convex), 1e-3)  # Without the row itself.
+        return variances.T
+
     def of_classes(
         self, solver: core.Solver, loss: core.Loss, weights: Floats, ridge: float
     ) -> tuple[HeldOut, bool]:
@@ -119,7 +147,7 @@ class LeaveOneOut:
                 effective /= weights @ (1 / (1 + curvature * own)) / total
             if abs(effective - curvature) < CLOSE * curvature:
                 break
-            curvature = max(effective, 1e-6)
+            curvature = max(effective, LEAST_CURVATURE)
             solver.normal.factor(2 * ridge / curvature, RIDGE_SLACK if solver.is_rough else 1)
             factored = 2 * ridge / solver.normal.ridge if solver.is_rough else curvature
             variances = self._class_variances(solver, weights) / factored
@@ -127,7 +155,12 @@ class LeaveOneOut:
                 variances /= np.maximum(1 - factored * together * variances, 1e-6)
         slopes *= weights[:, None]
         shifts = self._with_copies(slopes)
-        shifts *= variances[:, None]
+        leverage = weights @ (steepest * together * variances) / max(total, 1e-300)
+        work = scores.size * self.design.n_features**2
+        if uses_gram and leverage > SLIGHT_LEVERAGE and work < MOST_WORK:
+            shifts *= self._by_class(scores, weights * curvatures, ridge)
+        else:
+            shifts *= variances[:, None]
         scores += shifts.clip(-MOST_SHIFT, MOST_SHIFT, out=shifts)
         most_concave = -curvatures[weights > 0].min(initial=0) * concentration
         instability = most_concave * (weights @ (together * variances)) / max(total, 1e-300)
