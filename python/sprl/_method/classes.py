@@ -10,17 +10,18 @@ import numpy as np
 
 from sprl._base.types import Floats
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner, summed
+from sprl._learners.interface import Fit, Learner, blended
 from sprl._learners.linear.learner import LinearLearner
 from sprl._method.alternation import NEGLIGIBLE, Candidates, Stack, Stage, own_clean_only
-from sprl._method.stack_classes import averaged, refit
+from sprl._method.stack_classes import TEMPERATURE, averaged, refit
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, Evidence
-from sprl._noise.statistics import is_clearly_positive
+from sprl._noise.statistics import is_clearly_positive, normalised
 
 LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, the penalty is right.
 MOST_TUNING_ROUNDS = 12
 AMPLE_ROWS = 50  # With so many rows for each coefficient, the corrected loss is as good as any.
+LOOSER, TIGHTER = 1 / 4, 8.0  # These multiply the penalty of a fit with fewer rows than that.
 LEAST_CONFIRMED = 60  # So many right labels in a row put the noise under 5%, at 95% confidence.
 
 
@@ -129,22 +130,40 @@ class ClassSteps:
         if is_clearly_positive(paced.surprises - tuned.surprises):
             belief = min(start.noise.belief, paced.noise.belief)
             paced = paced._replace(noise=replace(_noise(paced), belief=belief))
-        return tuned.fit, self._on_kept_rows(paced)
+        return self._with_tighter(tuned), self._on_kept_rows(paced)
+
+    def _scarce_learner(self, fit: Fit) -> LinearLearner | None:
+        """The learner, if it is linear and has so few rows for its size that its penalty matters."""
+        learner = self.learner
+        if not isinstance(learner, LinearLearner) or not learner.options.is_calibrated:
+            return None
+        return learner if self.targets.used.sum() < AMPLE_ROWS * fit.weights.size else None
+
+    def _with_tighter(self, plain: Stage) -> Fit:
+        """The plain fit, averaged by likelihood with one under a stronger penalty.
+
+        Doubtful labels can hardly tell the two apart, and then the stronger one varies less.
+        """
+        learner = self._scarce_learner(plain.fit)
+        if learner is None or plain.fit.state.strength < learner.first_strength:
+            return plain.fit
+        evidence = Evidence.at_face_value(self.targets)
+        tighter = self.trusting(learner.fit_penalised(evidence, plain.fit, TIGHTER))
+        share = normalised(
+            -np.array([plain.surprises.sum(), tighter.surprises.sum()]) / TEMPERATURE
+        )[1]
+        return blended(plain.fit, tighter.fit, share)
 
     def _on_kept_rows(self, paced: Stage) -> Stage:
         """The last round of a linear fit with few rows for its size leaves the doubted rows out.
 
         The loss of the rest is convex, so it bears a weaker penalty than the corrected loss does.
         """
-        learner, noise = self.learner, paced.noise
-        if not isinstance(learner, LinearLearner) or not isinstance(noise, ClassNoise):
-            return paced
-        has_few_rows = self.targets.used.sum() < AMPLE_ROWS * paced.fit.weights.size
-        is_corrected = learner.options.is_calibrated and learner.options.correction
-        if not (has_few_rows and is_corrected and noise.belief > NEGLIGIBLE):
+        learner, noise = self._scarce_learner(paced.fit), _noise(paced)
+        if learner is None or not learner.options.correction or noise.belief <= NEGLIGIBLE:
             return paced
         kept = noise.evidence(paced.fit.held_out, self.targets, KEEP_BELOW).trusted
-        fit = learner.fit_looser(Evidence.at_face_value(self.targets, kept), paced.fit)
+        fit = learner.fit_penalised(Evidence.at_face_value(self.targets, kept), paced.fit, LOOSER)
         calibration = self._estimate(fit, noise.transition, fit_transition=False)
         return paced._replace(fit=fit.mapped(calibration.mixing, calibration.bias))
 
@@ -155,9 +174,7 @@ class ClassSteps:
     def stack(self, candidates: Candidates) -> Stack:
         belief = candidates.paced.noise.belief if candidates.run is None else 1
         belief = round(belief) if min(belief, 1 - belief) < NEGLIGIBLE else belief
-        identity = np.eye(candidates.plain.scores.shape[1])
-        shares = (belief, candidates.paced.fit), (1 - belief, candidates.plain)
-        fit = summed([fit.mapped(share * identity) for share, fit in shares if share])
+        fit = blended(candidates.paced.fit, candidates.plain, 1 - belief)
         has_noisy_rows = (self.targets.used & ~self.targets.clean).any()
         if self.refits and has_noisy_rows and not _all_confirmed(self.targets):
             may_forget = self.learner.options.is_calibrated
@@ -166,7 +183,7 @@ class ClassSteps:
                     self.targets.without(np.flatnonzero(~self.targets.sampled))
                 )
                 fit = averaged(self.targets, fit, only_verified.trusting(alone).fit)
-            fit = refit(self.learner, self.targets, fit, may_forget=may_forget)
+            fit = refit(self.learner, self.targets, fit, belief, may_forget=may_forget)
         return Stack(fit, 1 - belief, belief)
 
     def final_noise(self, fit: Fit, paced: Stage) -> ClassNoise:

@@ -13,7 +13,7 @@ from sprl._base import core
 from sprl._base.types import Array, Floats
 from sprl._data.features import read_features
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner, summed
+from sprl._learners.interface import Fit, Learner, blended
 from sprl._learners.linear.engine import compile_loss
 from sprl._learners.linear.row_space import compress
 from sprl._method.alternation import NEGLIGIBLE
@@ -29,7 +29,9 @@ MAP_VARIANCE = 0.3
 FOLDS = 5
 MOST_SCORED_ROWS = 600
 TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
-HEAD_START = 0.5  # These log-odds favour leaving the scores as they are.
+# These log-odds favour leaving the scores as they are, if the labels are surely wrong in part, and
+# if they are surely right. A refit can only undo what wrong labels did.
+HEAD_STARTS = 0.5, 3.5
 HANDFUL = 20
 TOLERANCE = 1e-4
 
@@ -50,23 +52,24 @@ def _log_likelihoods(scores: Floats, y: Array) -> Floats:
 
 def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
     """The two, weighted by their likelihood on the verified rows. The rival starts behind."""
-    rows, identity = targets.sampled, np.eye(fit.scores.shape[1])
+    rows = targets.sampled
     evidence = [_log_likelihoods(each.scores[rows], targets.y[rows]).sum() for each in (fit, rival)]
     share = normalised(np.array(evidence) / TEMPERATURE - [0, 2])[1]
-    if share < NEGLIGIBLE:
-        return fit
-    return summed([fit.mapped((1 - share) * identity), rival.mapped(share * identity)])
+    return fit if share < NEGLIGIBLE else blended(fit, rival, share)
 
 
-def refit(learner: Learner, targets: Targets, fit: Fit, *, may_forget: bool) -> Fit:
-    share, change, verified_scores = _refit(learner, targets, fit.scores, may_forget)
+def refit(learner: Learner, targets: Targets, fit: Fit, belief: float, *, may_forget: bool) -> Fit:
+    """`belief` is the chance that any labels are wrong."""
+    share, change, verified_scores = _refit(learner, targets, fit.scores, belief, may_forget)
     fit = fit.mapped(share)
     scores = fit.scores + learner.columns.scores(change)
     scores[targets.sampled] = verified_scores
     return replace(fit, weights=fit.weights + change, held_out=HeldOut(scores))
 
 
-def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool) -> Refit:
+def _refit(
+    learner: Learner, targets: Targets, scores: Floats, belief: float, may_forget: bool
+) -> Refit:
     """Fit the clean rows on [x, held-out scores, 1] in a few ways, and blend by likelihood."""
     columns, n_scores, clean = learner.columns, scores.shape[1], np.flatnonzero(targets.sampled)
     unchanged = Refit(np.eye(n_scores), np.zeros((columns.n_features + 1, n_scores)), scores[clean])
@@ -110,10 +113,8 @@ def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool)
     shift = np.concatenate([centre, np.zeros(n_scores + 1)])
 
     # Any change starts behind, and far behind if only a handful of rows speak for it.
-    fits, evidence = (
-        [unchanged],
-        [log_likelihoods(old).sum() + TEMPERATURE * (HEAD_START + (HANDFUL / len(y)) ** 2)],
-    )
+    head_start = np.interp(1 - belief, (0, 1), HEAD_STARTS) + (HANDFUL / len(y)) ** 2
+    fits, evidence = [unchanged], [log_likelihoods(old).sum() + TEMPERATURE * head_start]
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
             break

@@ -60,7 +60,7 @@ class ClassNoise:
             noise = cls(*fit.from_transition(transition, fit_transition, fit_scores), n_threads)
         if not (weigh and fit_transition and len(fit.noisy_rows)):
             return noise
-        trusting = cls(*fit.from_transition(np.eye(targets.n_classes), fit=False), n_threads)
+        trusting = cls(*fit.at_face_value(), n_threads)
         return noise._weighed(trusting, scores, targets, fit.noisy_rows)
 
     def _weighed(

@@ -69,6 +69,8 @@ class TransitionFit:
         logits -= self.mean
         self.spread = math.sqrt(np.vdot(logits, logits) / logits.size) + 1e-9
         self.standard_logits = logits / self.spread
+        # Held-out scores with no signal oppose their own labels, which a map must not exploit.
+        self.has_signal = self.weights @ logits[np.arange(len(rows)), self.y] > 0
 
     def _parameters(self, map_: float, logits: Floats | float, bias: float, gain: float) -> Floats:
         c = self.c
@@ -89,7 +91,8 @@ class TransitionFit:
         """On the first n rows, with T starting at the `expected` counts."""
         c, pooling = self.c, POOLING * fit_t
         # Only the clean rows can tell the map from T, so with few of them it stays near zero.
-        precision = self._parameters(4 + (60 / (self.k + 1)) ** 2, 0, 1, 1 / 25)
+        telling = self.k if fit_t else n
+        precision = self._parameters(4 + (60 / (telling + 1)) ** 2, 0, 1, 1 / 25)
         rows = 0.4 * (self.k + 0.3 * (n - self.k))
         curvatures = precision + self._parameters(rows / c, expected + pooling, rows / c, rows / 2)
         steps = self._parameters(
@@ -116,9 +119,7 @@ class TransitionFit:
         It calibrates on the clean rows alone, reads T off the result, and refines both.
         """
         c, k = self.c, self.k
-        # Held-out scores with no signal oppose their own labels, which a map must not exploit.
-        agreement = self.weights @ self.standard_logits[np.arange(len(self.y)), self.y]
-        if k < MAP_ROWS * c or agreement <= 0:
+        if k < MAP_ROWS * c or not self.has_signal:
             return self.from_transition(self.counts / self.counts.sum(axis=1)[:, None], fit=True)
         x = self._maximise(self._parameters(0, 0, 0, 1), k, self.counts, True, False)
         logits = self.standard_logits[k:] @ (x[-1, 0] * np.eye(c) + x[:c])
@@ -138,3 +139,15 @@ class TransitionFit:
             x = self._maximise(x, n, expected, False, fit, fit_gain=False)
         found = self._estimate(x)
         return found if fit else found._replace(transition=start)
+
+    def at_face_value(self) -> Estimate:
+        """The rival of any T: the labels are right, and the scores are merely ill calibrated.
+
+        A penalty blurs some pairs of classes more than others, which T could mimic. So where the
+        rows can bear it, the rival has a full map between the classes.
+        """
+        identity, n = np.eye(self.c), len(self.y)
+        if self.c == 2 or n < MAP_ROWS * self.c**2 or not self.has_signal:
+            return self.from_transition(identity, fit=False)
+        x = self._maximise(self._parameters(0, 0, 0, self.spread), n, identity, True, False)
+        return self._estimate(x)._replace(transition=identity)

@@ -26,7 +26,7 @@ MOST_INSTABILITY = 0.2
 CHEAP = 1e6  # Multiply-adds that are not worth saving.
 # Where the rows' mean leverage is slight, so is any error in it. Beyond that, each class gets its
 # own Hessian, if that takes no more than so many multiply-adds.
-SLIGHT_LEVERAGE, MOST_WORK = 0.03, 2e8
+SLIGHT_LEVERAGE, MOST_WORK = 0.05, 5e8
 LEAST_CONVEX_SHARE = 0.1
 LEAST_CURVATURE = 1e-6
 MOST_LEVERAGE = 1 - 1e-9
@@ -121,7 +121,9 @@ class LeaveOneOut:
             normal.reweight(convex + LEAST_CURVATURE)
             normal.factor(2 * ridge)
             line[:] = normal.variances()
-            line /= np.maximum(1 - line * self._with_copies(convex), 1e-3)  # Without the row itself.
+            line /= np.maximum(
+                1 - line * self._with_copies(convex), 1e-3
+            )  # Without the row itself.
         return variances.T
 
     def of_classes(

@@ -192,9 +192,9 @@ class LinearLearner:
                 strength *= LOOSENING
         return self.fit_classes(evidence, loss, strength, previous)
 
-    def fit_looser(self, evidence: Evidence, previous: Fit) -> Fit:
-        """Under a weaker penalty than `previous` had, whatever its calibration showed."""
-        state = replace(previous.state, strength=previous.state.strength / LOOSENING)
+    def fit_penalised(self, evidence: Evidence, previous: Fit, factor: float) -> Fit:
+        """Under `factor` times the penalty that `previous` had, whatever its calibration showed."""
+        state = replace(previous.state, strength=previous.state.strength * factor)
         return self.fit(evidence, replace(previous, state=state, settled=True))
 
     def _unpaced(self, strength: float, **changes: Any) -> Options:
