@@ -145,7 +145,9 @@ class ClassSteps:
         Doubtful labels can hardly tell the two apart, and then the stronger one varies less.
         """
         learner = self._scarce_learner(plain.fit)
-        if learner is None or plain.fit.state.strength < learner.first_strength:
+        if learner is None or not plain.fit.settled:
+            return plain.fit
+        if plain.fit.state.strength < learner.first_strength:  # The labels asked for a weaker one.
             return plain.fit
         evidence = Evidence.at_face_value(self.targets)
         tighter = self.trusting(learner.fit_penalised(evidence, plain.fit, TIGHTER))
@@ -183,7 +185,7 @@ class ClassSteps:
                     self.targets.without(np.flatnonzero(~self.targets.sampled))
                 )
                 fit = averaged(self.targets, fit, only_verified.trusting(alone).fit)
-            fit = refit(self.learner, self.targets, fit, belief, may_forget=may_forget)
+            fit = refit(self.learner, self.targets, fit, may_forget=may_forget)
         return Stack(fit, 1 - belief, belief)
 
     def final_noise(self, fit: Fit, paced: Stage) -> ClassNoise:

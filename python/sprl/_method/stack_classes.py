@@ -17,7 +17,7 @@ from sprl._learners.interface import Fit, Learner, blended
 from sprl._learners.linear.engine import compile_loss
 from sprl._learners.linear.row_space import compress
 from sprl._method.alternation import NEGLIGIBLE
-from sprl._noise.belief import SLIP
+from sprl._noise.belief import SLIP, paired_rows
 from sprl._noise.interface import HeldOut
 from sprl._noise.statistics import normalised, softmax
 from sprl.losses import Logistic
@@ -29,9 +29,9 @@ MAP_VARIANCE = 0.3
 FOLDS = 5
 MOST_SCORED_ROWS = 600
 TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
-# These log-odds favour leaving the scores as they are, if the labels are surely wrong in part, and
-# if they are surely right. A refit can only undo what wrong labels did.
-HEAD_STARTS = 0.5, 3.5
+# These log-odds favour leaving the scores as they are. A refit can only undo what wrong labels did,
+# so they are smaller once a verified row's old label has proved wrong.
+HEAD_START, HEAD_START_AFTER_MISTAKES = 1.75, 0.5
 HANDFUL = 20
 TOLERANCE = 1e-4
 
@@ -58,18 +58,15 @@ def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
     return fit if share < NEGLIGIBLE else blended(fit, rival, share)
 
 
-def refit(learner: Learner, targets: Targets, fit: Fit, belief: float, *, may_forget: bool) -> Fit:
-    """`belief` is the chance that any labels are wrong."""
-    share, change, verified_scores = _refit(learner, targets, fit.scores, belief, may_forget)
+def refit(learner: Learner, targets: Targets, fit: Fit, *, may_forget: bool) -> Fit:
+    share, change, verified_scores = _refit(learner, targets, fit.scores, may_forget)
     fit = fit.mapped(share)
     scores = fit.scores + learner.columns.scores(change)
     scores[targets.sampled] = verified_scores
     return replace(fit, weights=fit.weights + change, held_out=HeldOut(scores))
 
 
-def _refit(
-    learner: Learner, targets: Targets, scores: Floats, belief: float, may_forget: bool
-) -> Refit:
+def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool) -> Refit:
     """Fit the clean rows on [x, held-out scores, 1] in a few ways, and blend by likelihood."""
     columns, n_scores, clean = learner.columns, scores.shape[1], np.flatnonzero(targets.sampled)
     unchanged = Refit(np.eye(n_scores), np.zeros((columns.n_features + 1, n_scores)), scores[clean])
@@ -113,7 +110,8 @@ def _refit(
     shift = np.concatenate([centre, np.zeros(n_scores + 1)])
 
     # Any change starts behind, and far behind if only a handful of rows speak for it.
-    head_start = np.interp(1 - belief, (0, 1), HEAD_STARTS) + (HANDFUL / len(y)) ** 2
+    head_start = HEAD_START_AFTER_MISTAKES if _has_mistakes(targets) else HEAD_START
+    head_start += (HANDFUL / len(y)) ** 2
     fits, evidence = [unchanged], [log_likelihoods(old).sum() + TEMPERATURE * head_start]
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
@@ -148,6 +146,11 @@ def _refit(
 
     blend = normalised(np.array(evidence) / TEMPERATURE)
     return Refit(*(np.tensordot(blend, np.array(each), 1) for each in zip(*fits, strict=True)))
+
+
+def _has_mistakes(targets: Targets) -> bool:
+    pairs = paired_rows(targets)
+    return targets.original is not None and bool((targets.original != targets.y)[pairs].any())
 
 
 def _side_by_side(first: Any, *others: Floats) -> Any:
