@@ -64,13 +64,6 @@ def summed(fits: Sequence[Fit]) -> Fit:
     return replace(fits[0], weights=weights, held_out=held_out, members=tuple(members.values()))
 
 
-def blended(fit: Fit, rival: Fit, share: float) -> Fit:
-    """Their average, in which the rival has this share."""
-    identity = np.eye(fit.scores.shape[1])
-    parts = (1 - share, fit), (share, rival)
-    return summed([each.mapped(weight * identity) for weight, each in parts if weight])
-
-
 class Columns(Protocol):
     """The numeric features on which a linear term can be fitted. There may be none."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +11,10 @@ import numpy as np
 
 from sprl._base.types import Floats
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner, blended
+from sprl._learners.interface import Fit, Learner
 from sprl._learners.linear.learner import LinearLearner
 from sprl._method.alternation import NEGLIGIBLE, Candidates, Stack, Stage, own_clean_only
-from sprl._method.stack_classes import TEMPERATURE, averaged, refit
+from sprl._method.stack_classes import TEMPERATURE, averaged, blended, refit
 from sprl._noise.classes import ClassNoise
 from sprl._noise.interface import KEEP_BELOW, Evidence
 from sprl._noise.statistics import is_clearly_positive, normalised
@@ -22,6 +23,7 @@ LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, t
 MOST_TUNING_ROUNDS = 12
 AMPLE_ROWS = 50  # With so many rows for each coefficient, the corrected loss is as good as any.
 LOOSER, TIGHTER = 1 / 4, 8.0  # These multiply the penalty of a fit with fewer rows than that.
+MOST_SURPRISE = 3.0  # In nats beyond a blind guess. One odd row must not decide between two fits.
 LEAST_CONFIRMED = 60  # So many right labels in a row put the noise under 5%, at 95% confidence.
 
 
@@ -59,6 +61,7 @@ class ClassSteps:
         noise = replace(noise, mixing=np.eye(len(noise.mixing)), bias=0 * noise.bias)
         weights = self.targets.weights[self.targets.used]
         surprises = noise.surprises(fit.scores, self.targets)[self.targets.used]
+        surprises = np.minimum(surprises, math.log(self.targets.n_classes) + MOST_SURPRISE)
         return Stage(fit, noise, surprises * weights / weights.mean())
 
     def first_fit(self) -> Fit:

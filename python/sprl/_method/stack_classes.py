@@ -13,7 +13,7 @@ from sprl._base import core
 from sprl._base.types import Array, Floats
 from sprl._data.features import read_features
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner, blended
+from sprl._learners.interface import Fit, Learner, summed
 from sprl._learners.linear.engine import compile_loss
 from sprl._learners.linear.row_space import compress
 from sprl._method.alternation import NEGLIGIBLE
@@ -34,6 +34,7 @@ TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
 HEAD_START, HEAD_START_AFTER_MISTAKES = 1.75, 0.5
 HANDFUL = 20
 TOLERANCE = 1e-4
+UNSATURATED_LOGIT = 0.5  # Probabilities are linear in logits smaller than this.
 
 
 class Refit(NamedTuple):
@@ -48,6 +49,23 @@ def _log_likelihoods(scores: Floats, y: Array) -> Floats:
     """They are lenient, so that one wrong verified label does not decide an average."""
     chances = softmax(scores)
     return np.log((1 - 2 * SLIP) * chances[np.arange(len(y)), y] + 2 * SLIP / chances.shape[1])
+
+
+def blended(fit: Fit, rival: Fit, share: float) -> Fit:
+    """Near the average of their class probabilities, in which the rival has this share.
+
+    Probabilities saturate, so a fit whose logits are twice as large has no more say for that.
+    """
+    if share in (0, 1):
+        return rival if share else fit
+    weights = np.array([1 - share, share]) / [_size(fit.scores), _size(rival.scores)]
+    first, second = np.multiply.outer(weights / weights.sum(), np.eye(fit.scores.shape[1]))
+    return summed([fit.mapped(first), rival.mapped(second)])
+
+
+def _size(logits: Floats) -> float:
+    contrasts = logits - logits.mean(axis=1, keepdims=True) * (logits.shape[1] > 1)
+    return math.sqrt(np.vdot(contrasts, contrasts) / logits.size) + UNSATURATED_LOGIT
 
 
 def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
