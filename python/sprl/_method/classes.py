@@ -136,7 +136,7 @@ class ClassSteps:
         return self._with_tighter(tuned), self._on_kept_rows(paced)
 
     def _scarce_learner(self, fit: Fit) -> LinearLearner | None:
-        """The learner, if it is linear and has so few rows for its size that its penalty matters."""
+        """The learner, if it is linear and has so few rows that its penalty matters."""
         learner = self.learner
         if not isinstance(learner, LinearLearner) or not learner.options.is_calibrated:
             return None
@@ -157,7 +157,7 @@ class ClassSteps:
         share = normalised(
             -np.array([plain.surprises.sum(), tighter.surprises.sum()]) / TEMPERATURE
         )[1]
-        return blended(plain.fit, tighter.fit, share)
+        return blended(self.targets, plain.fit, tighter.fit, share)
 
     def _on_kept_rows(self, paced: Stage) -> Stage:
         """The last round of a linear fit with few rows for its size leaves the doubted rows out.
@@ -179,7 +179,7 @@ class ClassSteps:
     def stack(self, candidates: Candidates) -> Stack:
         belief = candidates.paced.noise.belief if candidates.run is None else 1
         belief = round(belief) if min(belief, 1 - belief) < NEGLIGIBLE else belief
-        fit = blended(candidates.paced.fit, candidates.plain, 1 - belief)
+        fit = blended(self.targets, candidates.paced.fit, candidates.plain, 1 - belief)
         has_noisy_rows = (self.targets.used & ~self.targets.clean).any()
         if self.refits and has_noisy_rows and not _all_confirmed(self.targets):
             may_forget = self.learner.options.is_calibrated

@@ -51,14 +51,15 @@ def _log_likelihoods(scores: Floats, y: Array) -> Floats:
     return np.log((1 - 2 * SLIP) * chances[np.arange(len(y)), y] + 2 * SLIP / chances.shape[1])
 
 
-def blended(fit: Fit, rival: Fit, share: float) -> Fit:
+def blended(targets: Targets, fit: Fit, rival: Fit, share: float) -> Fit:
     """Near the average of their class probabilities, in which the rival has this share.
 
     Probabilities saturate, so a fit whose logits are twice as large has no more say for that.
     """
     if share in (0, 1):
         return rival if share else fit
-    weights = np.array([1 - share, share]) / [_size(fit.scores), _size(rival.scores)]
+    sizes = [_size(each.scores[targets.used]) for each in (fit, rival)]
+    weights = np.array([1 - share, share]) / sizes
     first, second = np.multiply.outer(weights / weights.sum(), np.eye(fit.scores.shape[1]))
     return summed([fit.mapped(first), rival.mapped(second)])
 
@@ -73,7 +74,7 @@ def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
     rows = targets.sampled
     evidence = [_log_likelihoods(each.scores[rows], targets.y[rows]).sum() for each in (fit, rival)]
     share = normalised(np.array(evidence) / TEMPERATURE - [0, 2])[1]
-    return fit if share < NEGLIGIBLE else blended(fit, rival, share)
+    return fit if share < NEGLIGIBLE else blended(targets, fit, rival, share)
 
 
 def refit(learner: Learner, targets: Targets, fit: Fit, *, may_forget: bool) -> Fit:

@@ -102,7 +102,9 @@ class LeaveOneOut:
                 self._known = freedom, normal.variances()
         return self._rescaled(self._known[1], freedom, weights)
 
-    def _by_class(self, scores: Floats, curvatures: Floats, ridge: float) -> Floats:
+    def _by_class(
+        self, scores: Floats, curvatures: Floats, weights: Floats, ridge: float
+    ) -> Floats:
         """V for each row and score, from that score's own Hessian.
 
         A class's coefficients rest on the few rows near its boundary, so a row like those is far
@@ -114,11 +116,11 @@ class LeaveOneOut:
             shares = chances * (1 - chances) + 1e-100
             shares /= shares.mean(axis=0)
         normal, variances = core.NormalMatrix(self.design), np.empty_like(shares)
-        for own, line in zip(shares * curvatures, variances, strict=True):
+        for own, line in zip(shares * (weights * curvatures), variances, strict=True):
             # The rows where a corrected loss is concave thin the others, so H stays positive.
             convex = np.maximum(own, 0)
             convex *= max(own.sum() / (convex.sum() + 1e-300), LEAST_CONVEX_SHARE)
-            normal.reweight(convex + LEAST_CURVATURE)
+            normal.reweight(convex + LEAST_CURVATURE * weights)
             normal.factor(2 * ridge)
             line[:] = normal.variances()
             line /= np.maximum(
@@ -160,7 +162,7 @@ class LeaveOneOut:
         leverage = weights @ (steepest * together * variances) / max(total, 1e-300)
         work = scores.size * self.design.n_features**2
         if uses_gram and leverage > SLIGHT_LEVERAGE and work < MOST_WORK:
-            shifts *= self._by_class(scores, weights * curvatures, ridge)
+            shifts *= self._by_class(scores, curvatures, weights, ridge)
         else:
             shifts *= variances[:, None]
         scores += shifts.clip(-MOST_SHIFT, MOST_SHIFT, out=shifts)
