@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -96,10 +96,13 @@ def parser(description: str | None, most_rows: int) -> argparse.ArgumentParser:
     return arguments
 
 
-def load(folder: Path, name: str, most_rows: int) -> AuditTable:
+_read = lru_cache(maxsize=1)(public_data.read)
+
+
+def load(folder: Path, name: str, most_rows: int, seed: int = 0) -> AuditTable:
     """The test rows come from the published training split too, so that they are like the rest."""
     dataset, noise, *details = name.split()
-    table = public_data.read(folder, dataset).sample(frac=1, random_state=0)
+    table = _read(folder, dataset).sample(frac=1, random_state=seed)
     table = table[table["split"] == "train"] if "split" in table else table
     n_rows = min(most_rows, int(TRAINING_SHARE * len(table)))
     train, test = table[:n_rows].reset_index(drop=True), table[n_rows : n_rows + most_rows]
