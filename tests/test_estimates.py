@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from tables import make_orders
 
 import sprl
@@ -34,11 +34,11 @@ def model():
     return sprl.fit_table(TABLE, "label", verified="checked", learner="linear")
 
 
-def interval_of(values, guesses, rows, **kind):
+def interval_of(values, guesses, rows, kind="binary", new_rows=False):
     layers = guesses[:, None]
     everything = Population(np.array([len(values)]), *(np.sum(layers**k, 0)[None] for k in (1, 2)))
     sample = Sample(values[rows], layers[rows], np.zeros(len(rows), int), None)
-    return np.ravel(estimate_means(sample, everything, 0.95, new_rows=False, **kind))
+    return np.ravel(estimate_means(sample, everything, 0.95, kind=kind, new_rows=new_rows))
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 5, 30, 1000])
@@ -47,11 +47,42 @@ def test_students_quantiles(freedom):
     assert student_quantile(0.975, np.array([freedom]))[0] == pytest.approx(expected, rel=2e-3)
 
 
-def test_with_no_guesses_a_share_gets_about_wilsons_interval():
-    values = (np.arange(1_000_000) % 100 < 12) * 1.0
-    found = interval_of(values, np.zeros(len(values)), np.arange(200), binary=True)
-    wilson = stats.binomtest(24, 200).proportion_ci(method="wilson")
-    assert_allclose(found, [0.12, *wilson], atol=0.002)
+@pytest.mark.parametrize("hits", [0, 1, 3, 24, 100, 198])
+def test_with_no_guesses_a_share_gets_about_its_mid_p_limits(hits):
+    values = (np.arange(200_000) % 200 < hits) * 1.0
+    found = interval_of(values, np.zeros(len(values)), np.arange(200))
+
+    def excess(share, tail):
+        return stats.binom.cdf(hits, 200, share) - stats.binom.pmf(hits, 200, share) / 2 - tail
+
+    low = optimize.brentq(excess, 0, 1, 0.975) if hits else 0
+    high = optimize.brentq(excess, 0, 1, 0.025)
+    assert_allclose(found.clip(0, 1), [hits / 200, low, high], atol=0.002)
+
+
+def test_a_sample_with_no_mistake_leaves_three_in_n_each_way():
+    values = (np.arange(100_000) % 4 == 0) * 1.0
+    assert_allclose(interval_of(values, values, np.arange(100)), [0.25, 0.22, 0.28], atol=0.002)
+
+
+@pytest.mark.parametrize("n_wrong", [10, 20, 40, 50, 60, 70, 100])
+def test_a_few_mistakes_that_nothing_predicts_are_covered(n_wrong):
+    rng, labels = np.random.default_rng(0), (np.arange(2000) < 500) * 1.0
+    values = labels * (np.arange(2000) >= n_wrong)
+    draws = [rng.choice(2000, 100, replace=False) for _ in range(300)]
+    _, low, high = np.transpose([interval_of(values, labels, rows) for rows in draws])
+    assert np.mean((low <= values.mean()) & (values.mean() <= high)) > 0.91
+
+
+def test_heavy_tailed_squared_errors_are_covered():
+    """Half the labels are wrong, so only the other half show the model's errors."""
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(400):
+        squares = rng.lognormal(0, 0.75, 2000) ** 2
+        guesses = squares * (rng.random(2000) < 0.5)
+        _, low, high = interval_of(squares, guesses, np.arange(100), "squares", new_rows=True)
+        hits.append(low <= np.exp(2 * 0.75**2) <= high)
+    assert np.mean(hits) > 0.94
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5])
@@ -66,7 +97,7 @@ def test_shares_are_covered_whatever_the_guesses(share, guessing):
         "rarely wrong": np.maximum(values, rng.random(5000) < 0.015),
     }[guessing]
     draws = [rng.choice(5000, 100, replace=False) for _ in range(300)]
-    _, low, high = np.transpose([interval_of(values, guesses, rows, binary=True) for rows in draws])
+    _, low, high = np.transpose([interval_of(values, guesses, rows) for rows in draws])
     assert np.mean((low <= values.mean()) & (values.mean() <= high)) > 0.91
 
 

@@ -149,7 +149,7 @@ class Estimator:
                 ),
                 Population(n_rows, sums[k], squares[k]),
                 level,
-                binary=bool(self.n_classes) or isinstance(quantity, quantities.Wrong),
+                kind=quantity.kind,
                 new_rows=isinstance(quantity, quantities.Misclassified | quantities.SquaredErrors),
             )
             for k in range(n_columns)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,12 @@ from sprl._base.types import Array, Floats, Positions
 # The weights of the guesses start at "believe the first", as if this many rows had said so.
 PRIOR_ROWS = 4.0
 # An interval allows for mistakes of a size that the sample happens to lack, as this many rows.
-UNSEEN_ROWS = 1.0
+UNSEEN_ROWS = 2.0
+TINY = np.finfo(float).tiny
+
+
+# What the values are: 0 or 1, any numbers, or the squares of errors.
+Kind = Literal["binary", "numbers", "squares"]
 
 
 class Sample(NamedTuple):
@@ -45,14 +50,14 @@ class Interval(NamedTuple):
 
 
 def estimate_means(
-    sample: Sample, population: Population, level: float, *, binary: bool, new_rows: bool
+    sample: Sample, population: Population, level: float, *, kind: Kind, new_rows: bool
 ) -> Interval:
     """The mean value in each part, or with `new_rows`, among further rows like that part's.
 
     A part with under two sampled rows has infinite limits.
     """
     weights, residuals, held_out = _regress(sample, population)
-    counts = np.maximum(population.counts, 1)
+    counts, binary = np.maximum(population.counts, 1), kind == "binary"
     n = np.bincount(sample.parts, minlength=len(counts))
 
     def by_part(values: Floats) -> Array:
@@ -73,18 +78,23 @@ def estimate_means(
         variance += np.maximum(sample.values.var(), of_guesses) / counts
         factor += 1 / counts
 
+    # A score test has the squared quantile here, which overstates the effect of skew. This is the
+    # Cornish-Fisher term of a studentised mean, and gives a count about its exact mid-p limits.
+    skew_factor = (2 * quantile**2 + 1) / 3 * factor
     estimate, limits = mean_guess + mean_residual, []
     for side in (-1, 1):
-        if binary:  # The worst that can happen is a 0 where the guess was 1, or the reverse.
-            guess = max(weights[0], 0) if side < 0 else 0
+        if binary:  # The worst that can happen is a 0 where the guess was high, or a 1 at 0.
+            guess = max(weights[0], 0) * _typical_guess(population) if side < 0 else 0
             unseen = np.maximum(side * ((side > 0) - guess - mean_residual), 0)
         else:  # A guess can be as far off as another row's value is.
             unseen = np.full(len(counts), math.sqrt(2) * sample.values.std())
         growth = (side * cubes + UNSEEN_ROWS * unseen**3) / (
-            squares + UNSEEN_ROWS * unseen**2 + np.finfo(float).tiny
+            squares + UNSEEN_ROWS * unseen**2 + TINY
         )
         growth = growth if binary else np.maximum(growth, 0)
-        reach = _reach(quantile**2 * variance, quantile**2 * factor, growth, binary)
+        if kind == "squares" and side > 0:
+            growth = np.maximum(growth, _growth_with_scale(sample, population))
+        reach = _reach(quantile**2 * variance, skew_factor, growth, binary)
         limits.append(estimate + side * np.where((n < 2) & (factor > 0), np.inf, reach))
     return Interval(estimate, *limits)
 
@@ -109,6 +119,21 @@ def _regress(sample: Sample, population: Population) -> tuple[Floats, Floats, Fl
     return weights, residuals, (residuals - residuals.mean()) / (1 - np.minimum(leverage, 0.99))
 
 
+def _typical_guess(population: Population) -> Floats:
+    """In each part, the mean of guesses that are never negative, each weighted by its own size."""
+    return population.squares[:, 0] / (population.sums[:, 0] + TINY)
+
+
+def _growth_with_scale(sample: Sample, population: Population) -> Floats:
+    """How fast the mean square of values that are never negative grows as all are scaled up.
+
+    That is 2 E[v^2] / E[v] for each unit of their mean. A sample that has missed the few largest
+    errors shows neither their size nor their skew, but the guesses of all rows still may.
+    """
+    typical_value = (sample.values @ sample.values) / (sample.values.sum() + TINY)
+    return 2 * np.maximum(typical_value, _typical_guess(population))
+
+
 def _design_effect(sample: Sample, errors: Floats) -> float:
     """How many times the variance grows because the rows of a cluster err alike (Kish 1965)."""
     if sample.clusters is None or not errors.any():
@@ -123,8 +148,8 @@ def _reach(width_squared: Floats, factor: Floats, growth: Floats, binary: bool) 
 
     If the true mean were d further on, a row's variance would be larger by d times `growth`, the
     third moment over the second, and smaller by d^2 if its values are bounded. So d solves
-    d^2 = width^2 + factor (growth d - d^2). With no guesses that is Wilson's interval, and unlike
-    estimate +/- width, it holds for rare classes and rare mistakes.
+    d^2 = width^2 + factor (growth d - d^2). With no guesses and a factor of z^2 / n that is
+    Wilson's interval. Unlike estimate +/- width, it holds for rare classes and rare mistakes.
     """
     a, b = 1 + factor * binary, factor * growth
     return (b + np.sqrt(b**2 + 4 * a * width_squared)) / (2 * a)

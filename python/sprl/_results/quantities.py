@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from sprl._base.types import Array, Flags, Floats, Positions
 from sprl._results.audit import Audit, Checked
+from sprl._results.intervals import Kind
 
 
 class Entries(NamedTuple):
@@ -36,6 +37,8 @@ class Entries(NamedTuple):
 
 
 class Quantity(Protocol):
+    kind: ClassVar[Kind]
+
     def values(self, checked: Checked) -> Entries:
         """The true values of the clean rows, in one layer."""
 
@@ -58,6 +61,7 @@ class Evidence:
 class Shares:
     """A row's value is 1 in its true class's column."""
 
+    kind: ClassVar[Kind] = "binary"
     evidence: Evidence
     n_classes: int
 
@@ -83,6 +87,7 @@ class Shares:
 class Wrong:
     """A row's value is 1 if the label that it was first given is wrong."""
 
+    kind: ClassVar[Kind] = "binary"
     evidence: Evidence
 
     def values(self, checked: Checked) -> Entries:
@@ -96,6 +101,7 @@ class Wrong:
 class Misclassified:
     """A row's value is 1 if the model, without having seen the row, gets its class wrong."""
 
+    kind: ClassVar[Kind] = "binary"
     shares: Shares
 
     def values(self, checked: Checked) -> Entries:
@@ -111,6 +117,7 @@ class Misclassified:
 class Amounts:
     """A row's value is its true label, measured from `centre` in units of `scale`."""
 
+    kind: ClassVar[Kind] = "numbers"
     evidence: Evidence
     centre: float
     scale: float
@@ -143,6 +150,7 @@ FARTHEST_GUESS = 3.0  # In units of the distance from the sample's median to its
 class SquaredErrors:
     """A row's value is the square of the model's error on it, without having seen it."""
 
+    kind: ClassVar[Kind] = "squares"
     amounts: Amounts
 
     def values(self, checked: Checked) -> Entries:
