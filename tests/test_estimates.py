@@ -74,6 +74,22 @@ def test_a_few_mistakes_that_nothing_predicts_are_covered(n_wrong):
     assert np.mean((low <= values.mean()) & (values.mean() <= high)) > 0.91
 
 
+def test_a_sample_with_no_wrong_label_never_rules_out_that_all_are_right():
+    doubts = np.where(np.arange(2000) < 100, 0.0, np.random.default_rng(0).random(2000) * 0.1)
+    _, low, high = interval_of(np.zeros(2000), doubts, np.arange(100))
+    assert low <= 0 < high
+
+
+def test_the_error_allows_for_held_out_classes_that_are_a_little_too_good():
+    """A sixth of the sample's mistakes are hidden, as where its labels steered the noisy rows."""
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(300):
+        mistakes = (rng.random(2000) < 0.08 * 5 / 6) * 1.0
+        _, low, high = interval_of(mistakes, np.zeros(2000), np.arange(300), new_rows=True)
+        hits.append(low <= 0.08 <= high)
+    assert np.mean(hits) > 0.94
+
+
 def test_heavy_tailed_squared_errors_are_covered():
     """Half the labels are wrong, so only the other half show the model's errors."""
     rng, hits = np.random.default_rng(0), []

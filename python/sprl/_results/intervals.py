@@ -19,6 +19,11 @@ from sprl._base.types import Array, Floats, Positions
 PRIOR_ROWS = 4.0
 # An interval allows for mistakes of a size that the sample happens to lack, as this many rows.
 UNSEEN_ROWS = 2.0
+# A verified row's held-out class is not quite a new row's. Its fold lacked other verified rows too,
+# and its label helped to judge the noisy rows that predict it. More verified rows do not average
+# that out, but a larger table does. Its square is allowed this many times a row's variance over the
+# table's size, which covers the worst of the public tables.
+HELD_OUT_BIAS = 10.0
 TINY = np.finfo(float).tiny
 
 
@@ -54,7 +59,8 @@ def estimate_means(
 ) -> Interval:
     """The mean value in each part, or with `new_rows`, among further rows like that part's.
 
-    A part with under two sampled rows has infinite limits.
+    With `new_rows`, the values are the held-out errors of a model that was fitted to these rows.
+    A part with under two sampled rows has infinite limits. Those of a share may lie beyond 0 and 1.
     """
     weights, residuals, held_out = _regress(sample, population)
     counts, binary = np.maximum(population.counts, 1), kind == "binary"
@@ -73,6 +79,8 @@ def estimate_means(
     factor = np.maximum(1 / np.maximum(n, 1) - 1 / counts, 0) * _design_effect(sample, errors)
     quantile = student_quantile((1 + level) / 2, freedom)
     variance = factor * squares / freedom
+    if new_rows and binary:
+        variance *= 1 + HELD_OUT_BIAS * n / population.counts.sum()
     if new_rows:  # The guesses may show a heavy tail that the sample lacks.
         of_guesses = population.squares[:, 0] / counts - (population.sums[:, 0] / counts) ** 2
         variance += np.maximum(sample.values.var(), of_guesses) / counts
@@ -95,7 +103,10 @@ def estimate_means(
         if kind == "squares" and side > 0:
             growth = np.maximum(growth, _growth_with_scale(sample, population))
         reach = _reach(quantile**2 * variance, skew_factor, growth, binary)
-        limits.append(estimate + side * np.where((n < 2) & (factor > 0), np.inf, reach))
+        unbounded = n < 2
+        if binary:  # A sample with no 1 cannot rule out a mean of 0, and likewise the reverse.
+            unbounded |= by_part(sample.values) == (n if side > 0 else 0)
+        limits.append(estimate + side * np.where(unbounded & (factor > 0), np.inf, reach))
     return Interval(estimate, *limits)
 
 
