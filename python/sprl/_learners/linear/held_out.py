@@ -142,7 +142,7 @@ class LeaveOneOut:
         concentration = max(2 * n_scores - 2, 1) ** CONCENTRATION
         steepest = np.maximum(curvatures, 0) * concentration
 
-        variances, curvature = np.zeros(len(scores)), 0.0
+        variances, curvature, factored = np.zeros(len(scores)), 0.0, 0.0
         for _ in range(4 if total else 0):
             # An uncertain row constrains the others less.
             own = together * variances
@@ -161,7 +161,12 @@ class LeaveOneOut:
         shifts = self._with_copies(slopes)
         leverage = weights @ (steepest * together * variances) / max(total, 1e-300)
         work = scores.size * self.design.n_features**2
-        if uses_gram and leverage > SLIGHT_LEVERAGE and work < MOST_WORK:
+        if leverage <= SLIGHT_LEVERAGE:
+            # The classes keep their shares, as they do in stratified folds. Otherwise, where the
+            # features say nothing, the intercept alone would turn each score against its label.
+            of_intercept = self.engine.units.intercept / max(total * factored, 1e-300)
+            shifts *= np.maximum(variances - of_intercept, 0)[:, None]
+        elif uses_gram and work < MOST_WORK:
             shifts *= self._by_class(scores, curvatures, weights, ridge)
         else:
             shifts *= variances[:, None]
