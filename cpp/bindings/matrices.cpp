@@ -115,6 +115,18 @@ void register_matrices(py::module_& module) {
       .def_property_readonly("n_rows", &Design::n_rows)
       .def_property_readonly("n_features", &Design::n_features)
       .def_readwrite("uses_gram", &Design::uses_gram)
+      .def(
+          "set_spectrum",
+          [](Design& self, Table directions, Vector eigenvalues, Table squares) {
+            const Index p = self.n_features(), rank = directions.cols();
+            require(directions.rows() == p && eigenvalues.size() == p && rank < p &&
+                        rank % 4 == 0 && squares.rows() == self.n_rows() &&
+                        squares.cols() == rank + 1,
+                    "the spectrum has the wrong shape");
+            self.spectrum = std::make_shared<Spectrum>(
+                Spectrum{std::move(directions), std::move(eigenvalues), std::move(squares)});
+          },
+          "directions"_a, "eigenvalues"_a, "squares"_a)
       .def_property(
           "coordinates",
           [](const Design& self) {
@@ -136,11 +148,12 @@ void register_matrices(py::module_& module) {
           "w"_a, "rows"_a = py::none(), "squared"_a = false, WithoutGil())
       .def(
           "accumulate",
-          [](const Design& self, const Eigen::Ref<const Table>& factors) {
-            require(factors.rows() == self.n_rows(), "factors needs a line a row");
-            return unpadded(self.accumulate(self.all_rows(), padded(factors)), factors.cols());
+          [](const Design& self, const Eigen::Ref<const Table>& factors, const RowArray& rows) {
+            const Rows checked = checked_rows(self, rows);
+            require(factors.rows() == checked.size(), "factors needs a line a row");
+            return unpadded(self.accumulate(checked, padded(factors)), factors.cols());
           },
-          "factors"_a, WithoutGil())
+          "factors"_a, "rows"_a = py::none(), WithoutGil())
       .def(
           "spans",
           [](const Design& self, const RowArray& rows) {

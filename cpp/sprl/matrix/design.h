@@ -7,6 +7,13 @@
 
 namespace sprl {
 
+// An estimate of the working columns' covariance.
+struct Spectrum {
+  Table directions;    // The leading eigenvectors, one a column. Their number is a multiple of 4.
+  Vector eigenvalues;  // One a feature: theirs, and then a model of the others, which are positive.
+  Table squares;       // Each centred row's squared length along each direction, and in the rest.
+};
+
 // X as the solvers see it: in working coordinates, and swept by the fit's threads.
 class Design {
  public:
@@ -36,6 +43,8 @@ class Design {
 
   // Whether solvers keep a p x p matrix. A block of a larger X has to follow the whole.
   bool uses_gram;
+  // Failing that, solvers use this if it is set. They then need a penalty.
+  std::shared_ptr<const Spectrum> spectrum;
 
   // Beyond this share of a range of rows, reading all of them is quicker than picking.
   double most_picked() const { return x_->by_rows() ? 0.9 : 0.3; }

@@ -30,10 +30,10 @@ Vector ImplicitMatrix::variances(Rows rows) const {
   return flat(design_.scores(rows, squares, true)) + flat(design_.scores(rows, products));
 }
 
-// Mean field: the columns act as if uncorrelated, on the share 1 - df / n of the rows that the
-// other columns leave free.
+// Mean field: each direction acts alone, on the share 1 - df / n of the rows that the others leave
+// free (Marchenko and Pastur 1967).
 double ImplicitMatrix::degrees_of_freedom() const {
-  const auto sizes = centred_diagonal_.array();
+  const Eigen::ArrayXd sizes = eigenvalues();
   double low = 0, high = static_cast<double>(std::min(n_active_, design_.n_features()));
   for (int halving = 0; halving < 14 && ridge_ > 0 && high > 0; ++halving) {
     const double guess = (low + high) / 2, free = 1 - guess / n_active_;

@@ -5,7 +5,7 @@
 namespace sprl {
 
 // For wide or sparse X: keeps only the diagonal, and solves by conjugate gradients.
-class ImplicitMatrix final : public NormalMatrix {
+class ImplicitMatrix : public NormalMatrix {
  public:
   explicit ImplicitMatrix(const Design& design) : NormalMatrix(design) { clear(); }
 
@@ -13,6 +13,10 @@ class ImplicitMatrix final : public NormalMatrix {
   Vector variances(Rows rows) const override;
   double degrees_of_freedom() const override;
   Table sums() const override { return sums_.table(); }
+
+ protected:
+  // Those of the centred Z' D Z, or what stands for them.
+  virtual Vector eigenvalues() const { return centred_diagonal_; }
 
  private:
   ValueAndSlope add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "sprl/solver/gram_matrix.h"
-#include "sprl/solver/implicit_matrix.h"
+#include "sprl/solver/low_rank_matrix.h"
 
 namespace sprl {
 namespace {
@@ -29,6 +29,7 @@ struct NormalMatrix::Changes {
 
 std::unique_ptr<NormalMatrix> NormalMatrix::create(const Design& design) {
   if (design.uses_gram) return std::make_unique<GramMatrix>(design);
+  if (design.spectrum) return std::make_unique<LowRankMatrix>(design);
   return std::make_unique<ImplicitMatrix>(design);
 }
 

@@ -55,8 +55,8 @@ class NormalMatrix {
   // score.
   virtual Vector variances(Rows rows) const = 0;
 
-  // The same, as if the columns were uncorrelated. It reads each row only once.
-  Vector diagonal_variances(Rows rows) const;
+  // The same, roughly, as if the columns were uncorrelated. It reads each row at most once.
+  virtual Vector diagonal_variances(Rows rows) const;
 
   // The trace of the hat matrix, without the intercept's 1.
   virtual double degrees_of_freedom() const = 0;

@@ -42,6 +42,11 @@ class Mixture:
         return odds / odds.sum()
 
     @property
+    def core_scale(self) -> float:
+        """Of a right label's residual, at a typical prediction."""
+        return math.hypot(math.exp(min(self.parameters[4], 100)), self.least_scale)
+
+    @property
     def displaced_size(self) -> float:
         """The root mean square of the displaced component's residuals."""
         displacement, log_scale = self.parameters[9:11]

@@ -20,14 +20,16 @@ from sprl._learners.linear.balance import balanced_units, units_without_outliers
 from sprl._learners.linear.engine import Engine, Outcome, Run
 from sprl._learners.linear.held_out import LeaveOneOut
 from sprl._learners.linear.row_space import Expand, compress_design
+from sprl._learners.linear.spectrum import give_spectrum
 from sprl._learners.linear.units import Units
 from sprl._noise.interface import Evidence, HeldOut
 from sprl._noise.statistics import median, typical_size
 from sprl.losses import Logistic, SoftmaxLoss
 
-MOST_GRAM_FEATURES = 4096  # Leave-one-out scores of correlated columns need the Gram matrix.
+# Leave-one-out scores of correlated columns need the Gram matrix, or past this size its spectrum.
+MOST_GRAM_FEATURES = 2048
 WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
-FOLDS = 3  # They stand in where leaving one row out is not possible or not enough.
+FOLDS = 3  # They stand in for leaving one row out, where rows come in groups.
 LOOSENING = 4.0  # A round of classes divides the penalty by this.
 TOLERATED_STRETCH = 3.0  # Where calibration stretches a fit by more, the penalty falls to match.
 MOST_STRETCH = 300.0  # Separable classes would have it fall without end.
@@ -99,13 +101,16 @@ class LinearLearner:
             if wide and may_compress and anchor is None:
                 engine = self._in_row_space(engine)
             engine.design.uses_gram = engine.design.n_features <= MOST_GRAM_FEATURES
+            if not engine.design.uses_gram and options.alpha != 0:
+                rows = np.setdiff1d(np.flatnonzero(engine.targets.used), self.outliers)
+                give_spectrum(engine.design, rows, engine.units.intercept)
         self.engine, self.targets, self.columns = (
             engine,
             engine.targets,
             LinearColumns(engine, self.outliers),
         )
         self.leave_one_out, self.folds = LeaveOneOut(engine, copies), None
-        if groups is not None or (dense and not engine.design.uses_gram and not options.preset):
+        if groups is not None:
             self.folds = assign_folds(
                 self.targets, joined(groups, copies), FOLDS, options.seed or 0
             )
