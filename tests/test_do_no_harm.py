@@ -204,16 +204,35 @@ def test_class_weight_does_not_reach_the_audit(small_pilot):
     assert np.array_equal(plain.issue_probability, weighted.issue_probability)
 
 
-def test_correlated_columns_past_the_gram_limit(monkeypatch):
+@pytest.mark.parametrize("n_rows", [450, 1000])
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_correlated_columns_past_the_gram_limit(monkeypatch, task, n_rows):
     rng = np.random.default_rng(0)
-    factors = rng.normal(size=(2000, 10))
-    X = factors @ rng.normal(size=(10, 400)) / 3 + 0.5 * rng.normal(size=(2000, 400))
-    truth = 1 * (factors[:, 0] > 0)
-    y = corrupt(truth[:1000], "symmetric", 0.3, CLEAN)
+    factors = rng.normal(size=(3000, 400)) / np.arange(1, 401) ** 0.5
+    X = factors @ np.linalg.qr(rng.normal(size=(400, 400)))[0] + 1
+    truth = factors[:, :10].sum(axis=1)
+    truth = 1 * (truth > 0) if task == "classification" else truth / truth.std()
+    noise = "symmetric" if task == "classification" else "shuffled"
+    y = corrupt(truth[:n_rows], noise, 0.2, CLEAN)
 
-    def error():
-        return np.mean(sprl.fit(X[:1000], y, CLEAN).predict(X[1000:]) != truth[1000:])
+    def outcome():
+        model = sprl.fit(X[:n_rows], y, CLEAN)
+        return np.abs(model.predict(X[1000:]) - truth[1000:]).mean(), model.noise_rate
 
-    within = error()
+    error, rate = outcome()
     monkeypatch.setattr("sprl._learners.linear.learner.MOST_GRAM_FEATURES", 399)
-    assert error() < within + 0.02
+    assert outcome() == (pytest.approx(error, abs=0.02), pytest.approx(rate, abs=0.04))
+
+
+@pytest.mark.parametrize("n_rows", [300, 600])
+def test_the_first_rows_of_wide_data_pass_for_a_random_sample(n_rows):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=n_rows)
+    X = rng.normal(size=(n_rows, 1000)) + 0.2 * truth[:, None]
+    model = sprl.fit(X, corrupt(truth, "symmetric", 0.3, CLEAN), CLEAN)
+    assert model.noise_rate == pytest.approx(0.3, abs=0.06)
+    assert model.estimate("share")["estimate"][1] == pytest.approx(truth.mean(), abs=0.08)
+
+    X[:, 0] = np.arange(n_rows)  # Now they are plainly the oldest.
+    with pytest.raises(ValueError, match="no random sample"):
+        sprl.fit(X, truth, CLEAN).estimate("share")

@@ -77,8 +77,11 @@ class Columns(Protocol):
     def row_size(self) -> float:
         """The mean squared length of a row."""
 
-    def rows(self, positions: Positions) -> Any:
-        """A few rows, as an array or a CSR matrix."""
+    def rows(self, positions: Positions, as_given: bool = False) -> Any:
+        """A few rows, as an array or a CSR matrix.
+
+        With `as_given` they have X's own columns, even if the learner works with others.
+        """
 
     def scores(self, weights: Floats, squared: bool = False) -> Floats:
         """Of all rows. With `squared`, the features are squared first."""
@@ -91,7 +94,7 @@ class NoColumns:
     n_features: int = 0
     row_size: float = 1.0
 
-    def rows(self, positions: Positions) -> Floats:
+    def rows(self, positions: Positions, as_given: bool = False) -> Floats:
         return np.empty((len(positions), 0))
 
     def scores(self, weights: Floats, squared: bool = False) -> Floats:

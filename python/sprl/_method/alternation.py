@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -170,6 +171,6 @@ def own_clean_only(learner: Learner, targets: Targets, right: Flags) -> list[Fit
 def doubting_the_sample(learner: Learner, plain: Fit) -> Targets:
     """The targets, with the verified rows marked as reviewed if they are no random sample."""
     targets = learner.targets
-    if sampling.was_picked(targets, plain.scores, learner.columns.rows):
+    if sampling.was_picked(targets, plain.scores, partial(learner.columns.rows, as_given=True)):
         return replace(targets, reviewed=targets.clean)
     return targets

@@ -26,8 +26,9 @@ from sprl._noise.interface import Evidence, HeldOut
 from sprl._noise.statistics import median, typical_size
 from sprl.losses import Logistic, SoftmaxLoss
 
-# Leave-one-out scores of correlated columns need the Gram matrix, or past this size its spectrum.
-MOST_GRAM_FEATURES = 2048
+# With more features a spectrum is quicker than the Gram matrix. Solves are then iterative, so a
+# user who has set the penalty or the threshold keeps the exact ones for longer.
+MOST_GRAM_FEATURES, MOST_EXACT_FEATURES = 512, 2048
 WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
 FOLDS = 3  # They stand in for leaving one row out, where rows come in groups.
 LOOSENING = 4.0  # A round of classes divides the penalty by this.
@@ -58,14 +59,14 @@ def _stretch(calibrated: Floats, fitted: Floats | None) -> float:
 class LinearColumns:
     """The features of `outliers` say nothing, so those rows score as a typical one does."""
 
-    def __init__(self, engine: Engine, outliers: Positions | None = None) -> None:
-        self.outliers = np.empty(0, np.intp) if outliers is None else outliers
+    def __init__(self, engine: Engine, outliers: Positions, given: Engine) -> None:
+        self.outliers, self.given = outliers, given
         self.engine, self.intercept = engine, engine.units.intercept
         self.n_features = engine.design.n_features
-        self.row_size = float(engine.units.sizes @ engine.units.sizes) or 1.0
+        self.row_size = engine.units.row_size
 
-    def rows(self, positions: Positions) -> Any:
-        engine = self.engine
+    def rows(self, positions: Positions, as_given: bool = False) -> Any:
+        engine = self.given if as_given else self.engine
         if not engine.features.matrix.sparse or self.n_features <= len(positions):
             return engine.design.gather(positions)
         rows = engine.features.data[positions].astype(np.float64)
@@ -94,21 +95,12 @@ class LinearLearner:
         self.anchor = None if anchor is None else self.units.from_user(anchor)
         copies, groups = find_copies(engine.design), engine.targets.groups
 
-        design, dense = engine.design, not engine.features.matrix.sparse
         self._expand: Expand | None = None
-        if dense and not options.preset:
-            wide = design.n_features > WIDE * design.n_rows and design.n_rows <= MOST_GRAM_FEATURES
-            if wide and may_compress and anchor is None:
-                engine = self._in_row_space(engine)
-            engine.design.uses_gram = engine.design.n_features <= MOST_GRAM_FEATURES
-            if not engine.design.uses_gram and options.alpha != 0:
-                rows = np.setdiff1d(np.flatnonzero(engine.targets.used), self.outliers)
-                give_spectrum(engine.design, rows, engine.units.intercept)
-        self.engine, self.targets, self.columns = (
-            engine,
-            engine.targets,
-            LinearColumns(engine, self.outliers),
-        )
+        given = engine
+        if not engine.features.matrix.sparse and not options.preset:
+            engine = self._prepared(engine, may_compress and anchor is None)
+        self.engine, self.targets = engine, engine.targets
+        self.columns = LinearColumns(engine, self.outliers, given)
         self.leave_one_out, self.folds = LeaveOneOut(engine, copies), None
         if groups is not None:
             self.folds = assign_folds(
@@ -132,11 +124,24 @@ class LinearLearner:
             alone = Evidence.at_face_value(self.targets, self.targets.clean)
             self.centre = self.fit(alone).weights
 
+    def _prepared(self, engine: Engine, may_compress: bool) -> Engine:
+        """Held-out scores of dense, correlated columns need their Gram matrix or its spectrum."""
+        options, design = self.options, engine.design
+        is_tuned = options.is_calibrated and options.alpha is None
+        most = MOST_GRAM_FEATURES if is_tuned else MOST_EXACT_FEATURES
+        if may_compress and design.n_features > WIDE * design.n_rows and design.n_rows <= most:
+            engine = self._in_row_space(engine)
+        engine.design.uses_gram = engine.design.n_features <= most
+        if not engine.design.uses_gram and options.alpha != 0:
+            rows = np.setdiff1d(np.flatnonzero(engine.targets.used), self.outliers)
+            give_spectrum(engine.design, rows, engine.units.intercept)
+        return engine
+
     def _in_row_space(self, engine: Engine) -> Engine:
         """Wide X has a square one with the same fits."""
         square, self._expand = compress_design(engine.design)
         size = len(square)
-        sizes = np.full(size, math.sqrt(LinearColumns(engine).row_size / size))
+        sizes = np.full(size, math.sqrt(engine.units.row_size / size))
         units = Units(np.zeros(size), np.ones(size), sizes, engine.units.intercept)
         return Engine(read_features(square), engine.targets, engine.options, units)
 

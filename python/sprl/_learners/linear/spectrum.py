@@ -33,7 +33,9 @@ def give_spectrum(design: core.Design, rows: Positions, intercept: bool) -> None
     paired = _thinned(rows, PAIRED_ROWS)
     remainders = design.gather(paired) - mean - along[paired] @ directions.T
     tail = _power_law(remainders, float(rest[rows].mean()))
-    design.set_spectrum(directions, np.append(leading.clip(0), tail), np.column_stack([squares, rest]))
+    design.set_spectrum(
+        directions, np.append(leading.clip(0), tail), np.column_stack([squares, rest])
+    )
 
 
 def _thinned(rows: Positions, most: int) -> Positions:

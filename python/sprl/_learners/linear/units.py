@@ -29,6 +29,11 @@ class Units:
     def of(cls, design: core.Design, origin: float) -> Units:
         return cls(*design.coordinates, origin)
 
+    @property
+    def row_size(self) -> float:
+        """The mean squared length of a row."""
+        return float(self.sizes @ self.sizes) or 1.0
+
     def impose(self, design: core.Design) -> None:
         design.coordinates = self.shift, self.gain, self.sizes, self.intercept
 
