@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -203,6 +204,26 @@ def test_routing_slices_the_reviewed_mask_and_the_groups():
             sprl.SPRLClassifier(), DATA.X, y, cv=folds, params=params, return_estimator=True
         )
     assert f"({reviewed.sum()} of them reviewed)" in repr(found["estimator"][0].model_)
+
+
+def test_every_option_of_fit_is_a_parameter():
+    by_row = {"X", "y", "clean_idx", "reviewed_idx", "groups", "sample_weight", "original_y"}
+    options = inspect.signature(sprl.fit).parameters.keys() - by_row - {"task"}
+    assert sprl.SPRLRegressor().get_params().keys() == options
+
+
+def test_a_tolerance_spares_the_small_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = X[:, 0] + 0.01 * rng.normal(size=600)
+    y[100:130] += 1
+    y[130:160] += 10
+    strict, lenient = (sprl.SPRLRegressor(tolerance=each) for each in (None, 3))
+    mask = np.arange(600) < 100
+    assert set(strict.fit(X, y, mask).issues()["row"]) == set(range(100, 160))
+    assert set(lenient.fit(X, y, mask).issues()["row"]) == set(range(130, 160))
+    del lenient.tolerance  # as in a pickle of 0.3.0
+    assert sklearn.clone(lenient).tolerance is None
 
 
 def test_the_learner_is_a_parameter():

@@ -12,10 +12,8 @@ import numpy as np
 from sprl._base.progress import progress_bar
 from sprl._base.types import Array, Flags
 from sprl._data.attributes import Segment
-from sprl._data.options import Options
-from sprl._data.problem import read_priors
+from sprl._data.problem import Arguments
 from sprl._data.provenance import Provenance
-from sprl._data.rows import read_tolerance
 from sprl._data.strata import sampling_rates
 from sprl._learners.linear.dask.block import Block
 from sprl._learners.linear.dask.cluster import compute, later, merged
@@ -55,23 +53,11 @@ def _with_provenance(block: Block, provenance: Provenance) -> Block:
 
 
 def fit_distributed(
-    X: Any,
-    y: Any,
-    clean_idx: Any,
-    sample_weight: Any,
-    original_y: Any,
-    class_weight: Any = None,
-    transition_matrix: Any = None,
-    anchor: Any = None,
-    estimator: Any = None,
-    groups: Any = None,
-    reviewed_idx: Any = None,
-    tolerance: Any = None,
-    known: TableFacts | None = None,
-    **given: Any,
+    X: Any, y: Any, clean_idx: Any, *, known: TableFacts | None = None, **keywords: Any
 ) -> Model:
-    options = Options.read(**given).otherwise(n_threads=1)  # The workers are the parallelism.
-    in_memory = {"estimator": estimator is not None, "groups": groups is not None}
+    given = Arguments.read(**keywords)
+    options = given.options.otherwise(n_threads=1)  # The workers are the parallelism.
+    in_memory = {"estimator": given.estimator is not None, "groups": given.groups is not None}
     in_memory['learner="trees"'] = options.learner == "trees"
     if any(in_memory.values()):
         name = max(in_memory, key=in_memory.__getitem__)
@@ -80,10 +66,10 @@ def fit_distributed(
         X,
         y,
         clean_idx,
-        reviewed_idx,
+        given.reviewed_idx,
         options.task,
-        sample_weight,
-        original_y,
+        given.sample_weight,
+        given.original_y,
         known.classes if known else None,
     )
     if known is not None:
@@ -92,11 +78,9 @@ def fit_distributed(
     options = replace(options, learner="linear").completed(
         "regression" if shards.classes is None else "classification",
         sparse=shards.sparse,
-        has_transition=transition_matrix is not None,
+        has_transition=given.transition_matrix is not None,
     )
-    stated = class_weight, transition_matrix, anchor
-    priors = read_priors(shards.n_features, shards.names, shards.classes, options, *stated)
-    priors = replace(priors, tolerance=read_tolerance(tolerance, shards.classes))
+    priors = given.priors(shards.n_features, shards.names, shards.classes, options)
     with progress_bar(options.progress) as tick:
         source = ClusterRows(shards, options, priors, tick)
         plan = make_plan(source)

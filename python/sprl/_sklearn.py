@@ -27,7 +27,9 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ("clean_mask", "original_y", "reviewed_mask", "groups"), True
     )
-    learner = "linear"  # Estimators that sprl 0.2 pickled have no such attribute of their own.
+    # Estimators that older versions pickled have no such attributes of their own.
+    learner = "linear"
+    tolerance: float | None = None
 
     def __init__(
         self,
@@ -47,6 +49,7 @@ class _SPRLEstimator(BaseEstimator):  # type: ignore[misc]
         correction: Any = None,
         refit: Any = None,
         class_weight: Any = None,
+        tolerance: float | None = None,
         transition_matrix: Any = None,
         anchor: Any = None,
         estimator: Any = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -73,27 +73,56 @@ class Problem:
         return _safe_indexing(self.X, rows)
 
 
+@dataclass(frozen=True)
+class Arguments:
+    """`fit`'s keywords. The options are checked, but the rest can be read only beside X and y."""
+
+    options: Options
+    sample_weight: Any = None
+    original_y: Any = None
+    reviewed_idx: Any = None
+    groups: Any = None
+    estimator: Any = None
+    class_weight: Any = None
+    transition_matrix: Any = None
+    anchor: Any = None
+    tolerance: Any = None
+
+    @classmethod
+    def read(cls, **given: Any) -> Arguments:
+        names = {field.name for field in fields(cls)} - {"options"}
+        unread = {name: given.pop(name) for name in names & given.keys()}
+        return cls(Options.read(**given), **unread)
+
+    def priors(
+        self,
+        n_features: int,
+        names: tuple[Any, ...] | None,
+        classes: Array | None,
+        options: Options,
+    ) -> Priors:
+        """`options` are the completed ones."""
+        class_weight, transition, anchor = self.class_weight, self.transition_matrix, self.anchor
+        if anchor is not None:
+            anchor = read_anchor(anchor, n_features, names, classes)
+        if classes is not None:
+            class_weight = _read_class_weight(class_weight, classes)
+            transition = _read_transition(transition, classes, options)
+        elif class_weight is not None or transition is not None:
+            name = "transition_matrix" if class_weight is None else "class_weight"
+            raise ValueError(f"{name} is for classification, but the task is regression.")
+        tolerance = rows.read_tolerance(self.tolerance, classes)
+        return Priors(class_weight, transition, anchor, tolerance)
+
+
 def read_problem(
-    X: Any,
-    y: Any,
-    clean_idx: Any,
-    *,
-    sample_weight: Any = None,
-    original_y: Any = None,
-    class_weight: Any = None,
-    transition_matrix: Any = None,
-    anchor: Any = None,
-    estimator: Any = None,
-    groups: Any = None,
-    reviewed_idx: Any = None,
-    tolerance: Any = None,
-    classes: Array | None = None,
-    **given: Any,
+    X: Any, y: Any, clean_idx: Any, *, classes: Array | None = None, **keywords: Any
 ) -> Problem:
-    options = Options.read(**given)
+    given = Arguments.read(**keywords)
+    options, estimator = given.options, given.estimator
     origin, features = Origin.of(X, y), None
     if estimator is None:
-        options = _read_learner(options, anchor)
+        options = _read_learner(options, given.anchor)
         features = read_features(X, apart=True)
         n_rows, n_features, names = (
             features.matrix.n_rows,
@@ -101,22 +130,18 @@ def read_problem(
             features.names,
         )
     else:
-        options = _read_estimator(estimator, options, anchor)
+        options = _read_estimator(estimator, options, given.anchor)
         X = X.tocsr() if is_sparse(X) else X
         n_rows, n_features, names = X.shape[0] if hasattr(X, "shape") else len(X), 0, None
-    targets = read_targets(
-        y, clean_idx, n_rows, origin, options.task, sample_weight, original_y, reviewed_idx, classes
-    )
-    if groups is not None:
-        origin.check_order("groups", groups)
-        targets = replace(targets, groups=rows.read_groups(groups, n_rows))
+    by_row = given.sample_weight, given.original_y, given.reviewed_idx
+    targets = read_targets(y, clean_idx, n_rows, origin, options.task, *by_row, classes)
+    if given.groups is not None:
+        origin.check_order("groups", given.groups)
+        targets = replace(targets, groups=rows.read_groups(given.groups, n_rows))
     options = options.completed(
-        targets.task, sparse=is_sparse(X), has_transition=transition_matrix is not None
+        targets.task, sparse=is_sparse(X), has_transition=given.transition_matrix is not None
     )
-    priors = read_priors(
-        n_features, names, targets.classes, options, class_weight, transition_matrix, anchor
-    )
-    priors = replace(priors, tolerance=rows.read_tolerance(tolerance, targets.classes))
+    priors = given.priors(n_features, names, targets.classes, options)
     return Problem(X, features, targets, options, priors, origin, estimator)
 
 
@@ -159,37 +184,24 @@ def _linear_options(options: Options, anchor: Any, corrections: tuple[str, ...])
     return [name for name, value in linear.items() if value is not None]
 
 
-def read_priors(
-    n_features: int,
-    names: tuple[Any, ...] | None,
-    classes: Array | None,
-    options: Options,
-    class_weight: Any,
-    transition: Any,
-    anchor: Any,
-) -> Priors:
-    if anchor is not None:
-        anchor = read_anchor(anchor, n_features, names, classes)
-    if classes is None:
-        if class_weight is not None or transition is not None:
-            name = "transition_matrix" if class_weight is None else "class_weight"
-            raise ValueError(f"{name} is for classification, but the task is regression.")
-        return Priors(anchor=anchor)
+def _read_class_weight(class_weight: Any, classes: Array) -> Floats | str | None:
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return class_weight
+    return rows.read_class_weight(class_weight, classes)
 
-    if class_weight is not None and not (
-        isinstance(class_weight, str) and class_weight == "balanced"
-    ):
-        class_weight = rows.read_class_weight(class_weight, classes)
-    if transition is not None:
-        if not options.correction or options.loss == "hinge":
-            raise ValueError(
-                "transition_matrix would go unused: it needs a correction, and a loss on class "
-                'probabilities such as "logistic".'
-            )
-        transition = rows.read_transition_matrix("transition_matrix", transition, classes)
-        if options.correction == "backward" and np.linalg.cond(transition) > 1e4:
-            raise ValueError(
-                "transition_matrix is singular or nearly so, and backward correction needs its "
-                'inverse. Use correction="forward".'
-            )
-    return Priors(class_weight, transition, anchor)
+
+def _read_transition(given: Any, classes: Array, options: Options) -> Floats | None:
+    if given is None:
+        return None
+    if not options.correction or options.loss == "hinge":
+        raise ValueError(
+            "transition_matrix would go unused: it needs a correction, and a loss on class "
+            'probabilities such as "logistic".'
+        )
+    transition = rows.read_transition_matrix("transition_matrix", given, classes)
+    if options.correction == "backward" and np.linalg.cond(transition) > 1e4:
+        raise ValueError(
+            "transition_matrix is singular or nearly so, and backward correction needs its "
+            'inverse. Use correction="forward".'
+        )
+    return transition
