@@ -58,6 +58,7 @@ def generate(n: int, kinds: list[str]) -> pd.DataFrame:
 
 def by_kind(n: int) -> Iterator[list[str]]:
     for kind in KINDS:
+        fit(generate(1000, [kind]), learner="linear")  # The first call also imports libraries.
         table = generate(n, [kind])
         calls = (partial(fit, hold(table), learner="linear") for hold in LIBRARIES.values())
         yield [kind, *(duration(best_time(call, 0.4)[0]) for call in calls)]

@@ -12,13 +12,16 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from tables import N_ROWS, N_VERIFIED, make_orders, make_reviews
 
 import sprl
-from sprl._data.columns import embedding
+from sprl._data.columns import embedding, text
+from sprl._data.columns.cells import Coded
 from sprl._data.columns.encoder import TableEncoder
 from sprl._data.columns.roles import Roles
+from sprl._data.columns.spelling import fold
 from sprl._data.columns.table import Table
 
 TABLE, TRUTH = make_orders()
@@ -378,6 +381,37 @@ def test_many_categories_are_sparse_and_each_is_learned():
     assert views.linear.nnz <= 2 * 4000
     y = RNG.normal(size=800)[codes] + table["x"]
     assert Ridge(0.01).fit(views.linear, y).score(views.linear, y) > 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_text_is_encoded_as_scikit_learn_would(seed):
+    rng = np.random.default_rng(seed)
+    signs = [*"abAB1_ß!?.,'-", *"  \t\n\xa0\u3000\x1c", *"e\u0301éﬁ¨İΣ猫がก\u0e33😀"]
+    old, new = (
+        Coded.of(np.array(["".join(rng.choice(signs, size)) for size in sizes], object))
+        for sizes in rng.integers(0, 25, (2, 300))
+    )
+    unspaced = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+    reference = TfidfVectorizer(
+        preprocessor=fold,
+        token_pattern=rf"[^\W{unspaced}]+|[{unspaced}!?]",
+        ngram_range=(1, 2),
+        min_df=2,
+        sublinear_tf=True,
+        dtype=np.float32,
+    ).fit([*old.texts, ""])
+    encoder, block = text.Text.fit("x", old)
+    assert encoder.terms == tuple(reference.get_feature_names_out())
+    wordless = Coded.of(np.array(["...", None], object))
+    for cells, found in [(old, block), *((each, encoder.encode(each)) for each in (new, wordless))]:
+        expected = reference.transform([*cells.texts, ""])[cells.codes]
+        assert_array_equal(found.linear[0].toarray(), expected.toarray())
+
+
+def test_the_commonest_terms_are_kept(monkeypatch):
+    monkeypatch.setattr(text, "MOST_TERMS", 3)
+    texts = ["a y z", "a b y z", "b y z", "c y"]
+    assert text.Text.fit("x", Coded.of(np.array(texts, object)))[0].terms == ("y", "y z", "z")
 
 
 def test_text_is_sparse_and_has_pairs_of_words():

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from sprl._data import frames
-from sprl._data.columns.cells import Cells, read_cells
+from sprl._data.columns.cells import Cells, Coded, read_cells
 
 
 def check_column(name: str, names: Collection[str], purpose: str) -> None:
@@ -54,6 +54,8 @@ class Table:
             raise TypeError(f"Column {name!r} holds structs. Unnest it, or name it in ignore.")
         declared = dtype in (nw.Categorical, nw.Enum)
         values = column.to_numpy()
+        if dtype == nw.String:
+            return Coded.of(values)
         if declared and column.null_count():  # Arrow gives a null some other category's value.
             values = values.astype(object)
             values[column.is_null().to_numpy()] = None
