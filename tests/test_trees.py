@@ -110,6 +110,31 @@ def test_trees_that_were_asked_for_are_kept_under_noise():
     assert has_trees(sprl.fit(X, y, CLEAN, learner="trees"))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_trees_that_were_asked_for_do_not_doubt_a_rare_class_that_is_hard_to_predict(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1200, 6))
+    y = rng.random(1200) < 1 / (1 + np.exp(2 - X[:, 0]))
+    linear, trees = (sprl.fit(X, y, CLEAN[:30], learner=each) for each in ("linear", "trees"))
+    assert trees.noise_rate < linear.noise_rate + 0.02
+
+
+def test_an_extreme_cell_in_a_new_row_moves_trees_less_than_a_line():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 3))
+    y = 2 * np.tanh(X[:, 0]) + X[:, 1] * X[:, 2] + 0.2 * rng.normal(size=1500)
+    linear, trees = (sprl.fit(X, y, CLEAN, learner=each) for each in ("linear", "trees"))
+    assert trees.predict([[30, 0, 0]]) < 0.6 * linear.predict([[30, 0, 0]])
+
+
+def test_a_sum_of_many_columns_is_left_to_the_line():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 30))
+    y = X.sum(axis=1) + 4 * (X[:, 0] > 1) + 0.1 * rng.normal(size=3000)
+    model = sprl.fit(X[:1500], y[:1500], CLEAN, learner="auto")
+    assert np.std(model.predict(X[1500:]) - y[1500:]) < 0.3  # The line alone is off by 1.1.
+
+
 def test_auto_spends_nothing_where_trees_cannot_help(monkeypatch):
     monkeypatch.setattr(with_trees, "TreeLearner", lambda *_: pytest.fail("trees were tried"))
     rng, (X, y) = np.random.default_rng(0), draw(2, 400)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from sprl._base.threads import single_threaded
@@ -14,6 +16,7 @@ from sprl._learners.trees.predictor import tree_matrix
 from sprl._method import alternation, driver
 from sprl._method.alternation import Candidates, Stage, Steps
 from sprl._method.plan import Plan
+from sprl._noise.classes import ClassNoise
 
 # With fewer rows, a fold has too few leaves to improve on a linear model.
 LEAST_ROWS, LEAST_ROWS_PER_CLASS = 200, 50
@@ -78,10 +81,18 @@ def _find_candidates(steps: Steps, trees: TreeLearner, linear: Stage) -> Candida
     if linear.surprises.sum() < start.surprises.sum():
         start, trees.base = linear, linear.fit
         if trees.options.learner == "trees":  # The rounds may end where they start.
-            start = steps.stage(trees.fit(steps.evidence(linear, 0.0)), linear)
+            start = _with_trees(steps, linear)
     if is_classes and _share_wrong(steps, start) < SLIGHT_NOISE:
         return Candidates(steps.calibrated(plain, None), start, rounds=())
     return alternation.candidates_from(steps, plain, start)
+
+
+def _with_trees(steps: Steps, linear: Stage) -> Stage:
+    """One round, which does not weigh the noise, and so must leave the belief in it as it was."""
+    stage = steps.stage(steps.learner.fit(steps.evidence(linear, 0.0)), linear)
+    if isinstance(stage.noise, ClassNoise):
+        return stage._replace(noise=replace(stage.noise, belief=linear.noise.belief))
+    return stage
 
 
 def _share_wrong(steps: Steps, stage: Stage) -> float:
