@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import public_data
+from scipy.stats import sem
 from timing import CORES, best_time, duration, print_machine, print_table
 
 import sprl
@@ -155,7 +156,7 @@ def growth() -> Iterator[list[Any]]:
 def main() -> None:
     parser = public_data.parser(__doc__, required=True)
     parser.add_argument("--only", choices=["error", "time", "growth"])
-    parser.add_argument("--splits", type=int, default=1, help="errors are means over so many")
+    parser.add_argument("--splits", type=int, default=10, help="errors are means over so many")
     parser.add_argument("--wrong", type=float, default=0.2, help="the share in the timed fits")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -165,8 +166,10 @@ def main() -> None:
     def error_rows() -> Iterator[list[Any]]:
         for name, task in tables:
             splits = (Split(args.data, name, task, seed) for seed in range(args.splits))
-            ours, *peers = np.mean([errors(split) for split in splits], axis=0)
-            yield [name, ours, *peers, f"{ours - min(peers):+.4f}"]
+            found = np.array([errors(split) for split in splits])
+            means = found.mean(axis=0)
+            lags = found[:, 0] - found[:, 1 + means[1:].argmin()]
+            yield [name, *means, f"{lags.mean():+.4f} ± {sem(lags):.4f}"]
 
     def time_rows() -> Iterator[list[Any]]:
         for name, task in tables:
@@ -178,7 +181,8 @@ def main() -> None:
     print_machine()
     if args.only in (None, "error"):
         header = ["table", "sprl", "LightGBM", "tuned linear", "behind the better by"]
-        print_table("Test error with no wrong labels", header, error_rows())
+        title = f"Test error with no wrong labels: mean of {args.splits} splits ± standard error"
+        print_table(title, header, error_rows())
     if args.only in (None, "time"):
         header = ["table", "model", "sprl", "cleanlab", "quicker by"]
         print_table(f"Time with {args.wrong:.0%} of the labels wrong", header, time_rows())

@@ -23,6 +23,9 @@ PATIENCE = 2  # A run ends after this many strides without progress.
 # Progress is a fall of this share of the loss. Wrong labels add a loss that nothing can remove, so
 # the second share, of the fall so far, is also enough.
 PROGRESS_OF_LOSS, PROGRESS_OF_FALL = 0.002, 0.02
+# The mean of the boosters overfits later than each alone. So it keeps up to this many times the
+# iterations that are best for one, of those that were grown anyway.
+OVERRUN = 1.5
 
 SETTINGS = {
     "objective": "none",
@@ -115,4 +118,23 @@ def boost(
         finally:
             cancelled.set()  # After Ctrl-C, no fold finishes its stride.
     boosters = [grower.booster.free_dataset() for grower in growers]
-    return Trees(boosters, best * STRIDE, n_threads), added
+    return Trees(boosters, min(int(OVERRUN * best), stride) * STRIDE, n_threads), added
+
+
+def explained_by_a_tree(fold: Fold, values: Floats, settings: dict[str, Any]) -> float:
+    """The share of the variance of centred `values` that one tree explains on held-out rows."""
+    training, held_out = values[fold.training], values[fold.held_out]
+
+    def squared_error(fitted: Floats, _: Any) -> tuple[str, float, bool]:
+        return "squared error", float(np.sum((held_out - fitted) ** 2)), False
+
+    def grow_one(fold: Fold) -> float:
+        booster = lightgbm().Booster(settings | {"learning_rate": 1.0}, fold.training_bins)
+        booster.add_valid(fold.held_out_bins, "held out")
+        booster.update(fobj=lambda *_: (-training, np.ones(len(training))))
+        ((_, _, error, _),) = booster.eval_valid(squared_error)
+        return float(error)
+
+    with side_by_side(1) as each:
+        (error,) = each(grow_one, [fold])
+    return max(1 - error / (float(np.sum(held_out**2)) + 1e-300), 0.0)

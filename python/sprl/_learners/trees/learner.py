@@ -16,7 +16,7 @@ from sprl._data.options import Options
 from sprl._learners.interface import Fit, Member, summed
 from sprl._learners.linear.learner import LinearLearner
 from sprl._learners.trees.bins import bin_folds
-from sprl._learners.trees.boosting import SETTINGS, boost
+from sprl._learners.trees.boosting import SETTINGS, boost, explained_by_a_tree
 from sprl._learners.trees.library import on_new_thread
 from sprl._learners.trees.objective import Objective
 from sprl._noise.interface import Evidence
@@ -26,7 +26,7 @@ from sprl._noise.interface import Evidence
 LARGE_ROWS = 20_000
 FOLDS_IF_SMALL, FOLDS_IF_LARGE = 4, 2
 # A row that the linear model is sure of has no slope for trees to follow, so they start from this
-# share of its logits. Numbers start from all of its prediction.
+# share of its logits.
 LOGIT_SHARE = 0.6
 # A few extreme numbers can be most of the squared error, so they need leaves of their own.
 LEAST_LEAF_ROWS = {"classification": 20, "regression": 8}
@@ -85,14 +85,27 @@ class TreeLearner:
         return fit
 
     def _boosted(self, objective: Objective) -> Fit:
-        start, identity = self.base, np.eye(self.base.scores.shape[1])
-        if self.targets.classes is not None:
-            centre = np.average(start.scores, axis=0, weights=objective.evidence.weights)
-            start = start.mapped(LOGIT_SHARE * identity, (1 - LOGIT_SHARE) * centre)
+        identity = np.eye(self.base.scores.shape[1])
+        centre = np.average(self.base.scores, axis=0, weights=objective.evidence.weights)
+        share = self._start_share((self.base.scores - centre) / objective.unit)
+        start = self.base.mapped(share * identity, (1 - share) * centre)
         trees, added = boost(self.folds, objective, start.scores, self.settings, self.linear.tick)
         held_out = replace(start.held_out, scores=start.scores + objective.unit * added)
         member = Member(trees, objective.unit * identity)
         return replace(start, held_out=held_out, members=(member,))
+
+    def _start_share(self, centred: Floats) -> float:
+        """The share of the linear model's scores that boosting starts from.
+
+        Trees cannot undo what a line predicts for a row with an extreme cell. So for numbers they
+        relearn as much of the line as they can follow, which is little of a sum of many columns.
+        Their steps are rough, so they relearn no more than the size of the line's own error, which
+        is the unit of `centred`.
+        """
+        if self.targets.classes is not None:
+            return LOGIT_SHARE
+        followed = explained_by_a_tree(self.folds[0], centred[:, 0], self.settings) ** 2
+        return 1 - min(followed, 1 / (float(centred.std()) + 1e-300))
 
     def _blended(self, objective: Objective, boosted: Fit) -> Fit:
         """The blend with the least held-out loss. "auto" keeps trees only if they clearly help."""
