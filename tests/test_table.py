@@ -264,6 +264,13 @@ AMOUNTS = TABLE.assign(label=TABLE["price"] * 2 + RNG.normal(size=N_ROWS), check
         (TABLE, {"sample_weight": "city"}, "sample_weight's column 'city'"),
         (TABLE, {"task": "regression"}, "'label' holds '.*', where the labels are numbers"),
         (TABLE[:0], {}, "no rows"),
+        (TABLE.assign(label="late", checked=None), {}, "Column 'label' has one class"),
+        (AMOUNTS.assign(label=ODD + 5 * CHECKED), {}, "Column 'label' has 4 distinct whole"),
+        (
+            AMOUNTS[:60].assign(label=[f"1:{minute:02}" for minute in range(60)]),
+            {},
+            "'label' has 60 distinct values on 60 rows",
+        ),
         (TABLE.assign(label="", checked=None), {}, "holds no label"),
         (TABLE.assign(twin=TABLE["label"].str.upper()), {}, "'twin' is a copy of the label"),
         (TABLE.assign(best=TABLE["checked"].fillna(TABLE["label"])), {}, "'best' is a copy"),
@@ -322,6 +329,27 @@ def repeated(*values):
 )
 def test_what_a_column_is_read_as(values, kind):
     assert read_as(values) == kind
+
+
+def test_one_row_with_a_missing_cell_does_not_set_the_prediction_for_all_such_rows():
+    x = np.sin(np.arange(100))
+    table = pd.DataFrame({"x": x, "z": np.cos(np.arange(100)), "label": x + np.sin(x * 99) / 2})
+    table.loc[0, ["z", "label"]] = np.nan, 1.5
+    model = fit(table, verified=None)
+    assert model.predict(pd.DataFrame({"x": [0.0], "z": np.nan})) == pytest.approx(0, abs=0.3)
+
+
+def test_a_written_index_is_left_out_of_a_small_table():
+    """In a table that is sorted by its label, row numbers would give the label away."""
+    small = pd.DataFrame({"x": np.sin(np.arange(60)), "label": np.repeat(["a", "b"], 30)})
+    text = small.to_csv().encode()
+    for table in (
+        pd.read_csv(io.BytesIO(text)),
+        pl.read_csv(text),
+        pa.Table.from_pandas(small, preserve_index=True),
+        small.reset_index(names="rownames"),
+    ):
+        assert "(an id)" in repr(fit(table, verified=None))
 
 
 def test_whole_numbers_named_as_ids_are_categories_if_they_repeat():

@@ -150,7 +150,7 @@ def check_finite(name: str, column: Column) -> None:
         raise ValueError(f"{name} has an infinity at row {column.row_of(column.filled(infinite))}.")
 
 
-def imply_task(y: Column) -> Task:
+def imply_task(y: Column, name: str = "y") -> Task:
     values = y.present
     if y.categorical or values.dtype.kind not in "iuf":
         if values.dtype.kind != "b" and not y.categorical:
@@ -168,7 +168,7 @@ def imply_task(y: Column) -> Task:
     gapless = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     if few != gapless:
         raise ValueError(
-            f"y has {len(distinct)} distinct whole numbers from {distinct[0]:g} to "
+            f"{name} has {len(distinct)} distinct whole numbers from {distinct[0]:g} to "
             f"{distinct[-1]:g}, which could be classes or amounts. "
             'Pass task="classification" or task="regression".'
         )
@@ -204,15 +204,16 @@ def count_scores(classes: Array | None) -> int:
     return 1 if classes is None or len(classes) == 2 else len(classes)
 
 
-def check_classes(classes: Array) -> None:
+def check_classes(classes: Array, name: str = "y") -> None:
     if len(classes) < 2:
-        raise ValueError(f"y has one class ({classes.tolist()[0]!r}); classification needs two.")
+        only = classes.tolist()[0]
+        raise ValueError(f"{name} has one class ({only!r}); classification needs two.")
     fractional = classes.dtype.kind == "f" and np.any(classes != np.round(classes))
     if len(classes) > (MOST_IMPLIED_CLASSES if fractional else MOST_CLASSES):
         kind = "continuous values" if fractional else f"values, and the limit is {MOST_CLASSES}"
         raise ValueError(
-            f"y cannot be read as classes: it has {len(classes):,} distinct {kind}. If it is an "
-            'amount, use task="regression" and squared loss; if it is an id, it is no label.'
+            f"{name} cannot be read as classes: it has {len(classes):,} distinct {kind}. If it is "
+            'an amount, use task="regression" and squared loss; if it is an id, it is no label.'
         )
 
 

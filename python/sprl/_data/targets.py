@@ -162,12 +162,13 @@ def check_original_length(length: int, n_rows: int, n_clean: int) -> None:
         )
 
 
-def choose_classes(y: labels.Column, task: Task | None) -> Array | None:
-    labels.check_finite("y", y)
-    if (task or labels.imply_task(y)) == "regression":
+def choose_classes(y: labels.Column, task: Task | None, name: str = "y") -> Array | None:
+    """`name` is what a message calls the labels."""
+    labels.check_finite(name, y)
+    if (task or labels.imply_task(y, name)) == "regression":
         return None
     classes = labels.find_classes(y.present)
-    labels.check_classes(classes)
+    labels.check_classes(classes, name)
     if not y.categorical:
         labels.check_spellings(classes)
     for label in {"", "nan"}.intersection(classes.tolist()):

@@ -38,7 +38,9 @@ SENTENCE_WORDS = 6
 # Up to this many phrases that repeat are a list of answers, whose words add nothing.
 MOST_SET_PHRASES = 100
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^index$|^unnamed: 0$)|[a-z]I[dD]$")
+# What pandas, Polars, Arrow and R call the row numbers that were written out with a table.
+_INDEX_NAMES = r"|index|unnamed: 0(\.\d+)?|__index_level_0__|row[\W_]?(names?|number)|\.\.\.1"
+_ID_NAME = re.compile(rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^({_INDEX_NAMES})$)|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,16 @@ class Context:
     embedder: Embedder | None
     progress: bool | None
 
+    def has_missing(self, n_present: int) -> bool:
+        """Whether "missing" gets a column. One row alone would be fitted to its own label."""
+        return self.n_filled - n_present >= 2
+
 
 def fit_column(name: str, cells: Cells, context: Context) -> Outcome:
     n_present = len(cells) - int(np.count_nonzero(is_missing(cells)))
     if n_present == 0:
         return "empty"
-    has_missing = n_present < context.n_filled
+    has_missing = context.has_missing(n_present)
     if not isinstance(cells, Coded):
         if cells.ndim == 2:
             return _fit_vectors(name, cells, has_missing)
@@ -79,10 +85,10 @@ def fit_column(name: str, cells: Cells, context: Context) -> Outcome:
 
 
 def _sorted(values: Floats, context: Context) -> tuple[Floats, bool, str | None]:
-    """The values that are present, whether any is missing, and a reason to leave them out."""
+    """The values that are present, whether some are missing, and a reason to leave them out."""
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    has_missing = len(ordered) < context.n_filled
+    has_missing = context.has_missing(len(ordered))
     if len(ordered) == 0:
         return ordered, has_missing, "empty"
     return ordered, has_missing, None if has_missing or ordered[0] < ordered[-1] else "constant"
@@ -138,7 +144,7 @@ def _fit_vectors(name: str, vectors: Floats, has_missing: bool) -> Outcome:
 def _fit_categories(name: str, cells: Coded, n_present: int, context: Context) -> Outcome:
     if len(cells.texts) > max(LEAST_DISTINCT_IDS * n_present, 1):
         return "an id"
-    encoder = Categories.fit(name, cells, n_present < context.n_filled)
+    encoder = Categories.fit(name, cells, context.has_missing(n_present))
     if not encoder.levels:
         return "no value repeats"
     block = encoder.encode(cells)
@@ -161,6 +167,6 @@ def _fit_words(name: str, cells: Coded, n_present: int, context: Context) -> Out
     if text := Text.fit(name, cells):
         found.append(text)
     if context.embedder is not None:
-        has_missing = n_present < context.n_filled
+        has_missing = context.has_missing(n_present)
         found.append(Embedding.fit(name, cells, context.embedder, has_missing, context.progress))
     return found or "no word repeats"

@@ -150,7 +150,7 @@ class LabelReader:
         values = np.concatenate([verified, reviewed, *given])
         every = self._column(values if self.spellings is None else np.unique(values))
         labels.check_minus_one(every, np.arange(len(verified) + len(reviewed)), task)
-        return choose_classes(every, task)
+        return choose_classes(every, task, f"Column {self.roles.label!r}")
 
     def read(self, columns: LabelColumns, classes: Array | None) -> Answers:
         values, n_rows = self._values(columns), columns.table.n_rows

@@ -12,7 +12,7 @@ from sprl._data.columns.cells import Cells, Coded, as_coded, is_missing
 from sprl._data.columns.label import Answers, LabelColumns, LabelReader
 from sprl._data.columns.roles import Roles
 from sprl._data.columns.table import Table
-from sprl._data.labels import check_minus_one
+from sprl._data.labels import MOST_IMPLIED_CLASSES, check_minus_one
 from sprl._data.targets import choose_classes
 
 FIRST_LOOK = 8  # Nearly every feature differs from the label within this many rows.
@@ -31,7 +31,20 @@ def read_checked_labels(
     if several:
         return reader, answers, classes
     check_minus_one(answers.y, np.flatnonzero(answers.clean), task)
-    return reader, answers, choose_classes(answers.y, task)
+    classes = choose_classes(answers.y, task, f"Column {roles.label!r}")
+    if task is None and classes is not None:
+        _check_classes_repeat(classes, len(answers.y.present), roles.label)
+    return reader, answers, classes
+
+
+def _check_classes_repeat(classes: Array, n_labels: int, label: str) -> None:
+    """Names, times and other text that hardly repeats would each become a class."""
+    if len(classes) > max(MOST_IMPLIED_CLASSES, n_labels / 2):
+        raise ValueError(
+            f"Column {label!r} has {len(classes):,} distinct values on {n_labels:,} rows, such as "
+            f"{classes.tolist()[0]!r}, which are too many to learn as classes. If they are amounts "
+            'or times, pass task="regression". To fit them anyway, pass task="classification".'
+        )
 
 
 def _check_verified(table: Table, answers: Answers, roles: Roles) -> None:
