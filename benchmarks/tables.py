@@ -156,7 +156,7 @@ def growth() -> Iterator[list[Any]]:
 def main() -> None:
     parser = public_data.parser(__doc__, required=True)
     parser.add_argument("--only", choices=["error", "time", "growth"])
-    parser.add_argument("--splits", type=int, default=10, help="errors are means over so many")
+    parser.add_argument("--splits", type=int, default=5, help="errors are means over so many")
     parser.add_argument("--wrong", type=float, default=0.2, help="the share in the timed fits")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -455,10 +455,10 @@ def test_text_is_sparse_and_has_pairs_of_words():
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_list_column_is_vectors(library):
     vectors = RNG.normal(size=(40, 3)).astype(np.float32)
-    views = encode(library, v=[None, *vectors.tolist()])[1]
-    assert_array_equal(views.trees, [[np.nan] * 3, *vectors])
+    views = encode(library, v=[None, None, *vectors.tolist()])[1]
+    assert_array_equal(views.trees, [[np.nan] * 3] * 2 + vectors.tolist())
     assert_array_equal(views.linear[0], [0, 0, 0, 1])
-    assert_allclose(views.linear[1:, :3].var(axis=0).sum(), 1, rtol=1e-5)
+    assert_allclose(views.linear[2:, :3].var(axis=0).sum(), 1, rtol=1e-5)
 
 
 def length_and_vowels(texts):
