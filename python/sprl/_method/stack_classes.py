@@ -17,7 +17,7 @@ from sprl._learners.interface import Fit, Learner, summed
 from sprl._learners.linear.engine import compile_loss
 from sprl._learners.linear.row_space import compress
 from sprl._method.alternation import NEGLIGIBLE
-from sprl._noise.belief import SLIP
+from sprl._noise.belief import SLIP, paired_rows
 from sprl._noise.interface import HeldOut
 from sprl._noise.statistics import normalised, softmax
 from sprl.losses import Logistic
@@ -29,9 +29,12 @@ MAP_VARIANCE = 0.3
 FOLDS = 5
 MOST_SCORED_ROWS = 600
 TEMPERATURE = 3.0  # a hundred rows are a noisy judge, so the blend is softened
-HEAD_START = 0.5  # These log-odds favour leaving the scores as they are.
+# These log-odds favour leaving the scores as they are. A refit can only undo what wrong labels did,
+# so they are smaller once a verified row's old label has proved wrong.
+HEAD_START, HEAD_START_AFTER_MISTAKES = 1.75, 0.5
 HANDFUL = 20
 TOLERANCE = 1e-4
+UNSATURATED_LOGIT = 0.5  # Probabilities are linear in logits smaller than this.
 
 
 class Refit(NamedTuple):
@@ -48,14 +51,30 @@ def _log_likelihoods(scores: Floats, y: Array) -> Floats:
     return np.log((1 - 2 * SLIP) * chances[np.arange(len(y)), y] + 2 * SLIP / chances.shape[1])
 
 
+def blended(targets: Targets, fit: Fit, rival: Fit, share: float) -> Fit:
+    """Near the average of their class probabilities, in which the rival has this share.
+
+    Probabilities saturate, so a fit whose logits are twice as large has no more say for that.
+    """
+    if share in (0, 1):
+        return rival if share else fit
+    sizes = [_size(each.scores[targets.used]) for each in (fit, rival)]
+    weights = np.array([1 - share, share]) / sizes
+    first, second = np.multiply.outer(weights / weights.sum(), np.eye(fit.scores.shape[1]))
+    return summed([fit.mapped(first), rival.mapped(second)])
+
+
+def _size(logits: Floats) -> float:
+    contrasts = logits - logits.mean(axis=1, keepdims=True) * (logits.shape[1] > 1)
+    return math.sqrt(np.vdot(contrasts, contrasts) / logits.size) + UNSATURATED_LOGIT
+
+
 def averaged(targets: Targets, fit: Fit, rival: Fit) -> Fit:
     """The two, weighted by their likelihood on the verified rows. The rival starts behind."""
-    rows, identity = targets.sampled, np.eye(fit.scores.shape[1])
+    rows = targets.sampled
     evidence = [_log_likelihoods(each.scores[rows], targets.y[rows]).sum() for each in (fit, rival)]
     share = normalised(np.array(evidence) / TEMPERATURE - [0, 2])[1]
-    if share < NEGLIGIBLE:
-        return fit
-    return summed([fit.mapped((1 - share) * identity), rival.mapped(share * identity)])
+    return fit if share < NEGLIGIBLE else blended(targets, fit, rival, share)
 
 
 def refit(learner: Learner, targets: Targets, fit: Fit, *, may_forget: bool) -> Fit:
@@ -110,10 +129,9 @@ def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool)
     shift = np.concatenate([centre, np.zeros(n_scores + 1)])
 
     # Any change starts behind, and far behind if only a handful of rows speak for it.
-    fits, evidence = (
-        [unchanged],
-        [log_likelihoods(old).sum() + TEMPERATURE * (HEAD_START + (HANDFUL / len(y)) ** 2)],
-    )
+    head_start = HEAD_START_AFTER_MISTAKES if _has_mistakes(targets) else HEAD_START
+    head_start += (HANDFUL / len(y)) ** 2
+    fits, evidence = [unchanged], [log_likelihoods(old).sum() + TEMPERATURE * head_start]
     for kept, variance in REFITS:
         if not (kept or may_forget) or evidence[-1] < max(evidence) - 2 * TEMPERATURE:
             break
@@ -147,6 +165,11 @@ def _refit(learner: Learner, targets: Targets, scores: Floats, may_forget: bool)
 
     blend = normalised(np.array(evidence) / TEMPERATURE)
     return Refit(*(np.tensordot(blend, np.array(each), 1) for each in zip(*fits, strict=True)))
+
+
+def _has_mistakes(targets: Targets) -> bool:
+    pairs = paired_rows(targets)
+    return targets.original is not None and bool((targets.original != targets.y)[pairs].any())
 
 
 def _side_by_side(first: Any, *others: Floats) -> Any:
