@@ -12,13 +12,16 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from tables import N_ROWS, N_VERIFIED, make_orders, make_reviews
 
 import sprl
-from sprl._data.columns import embedding
+from sprl._data.columns import embedding, text
+from sprl._data.columns.cells import Coded
 from sprl._data.columns.encoder import TableEncoder
 from sprl._data.columns.roles import Roles
+from sprl._data.columns.spelling import fold
 from sprl._data.columns.table import Table
 
 TABLE, TRUTH = make_orders()
@@ -261,6 +264,13 @@ AMOUNTS = TABLE.assign(label=TABLE["price"] * 2 + RNG.normal(size=N_ROWS), check
         (TABLE, {"sample_weight": "city"}, "sample_weight's column 'city'"),
         (TABLE, {"task": "regression"}, "'label' holds '.*', where the labels are numbers"),
         (TABLE[:0], {}, "no rows"),
+        (TABLE.assign(label="late", checked=None), {}, "Column 'label' has one class"),
+        (AMOUNTS.assign(label=ODD + 5 * CHECKED), {}, "Column 'label' has 4 distinct whole"),
+        (
+            AMOUNTS[:60].assign(label=[f"1:{minute:02}" for minute in range(60)]),
+            {},
+            "'label' has 60 distinct values on 60 rows",
+        ),
         (TABLE.assign(label="", checked=None), {}, "holds no label"),
         (TABLE.assign(twin=TABLE["label"].str.upper()), {}, "'twin' is a copy of the label"),
         (TABLE.assign(best=TABLE["checked"].fillna(TABLE["label"])), {}, "'best' is a copy"),
@@ -319,6 +329,27 @@ def repeated(*values):
 )
 def test_what_a_column_is_read_as(values, kind):
     assert read_as(values) == kind
+
+
+def test_one_row_with_a_missing_cell_does_not_set_the_prediction_for_all_such_rows():
+    x = np.sin(np.arange(100))
+    table = pd.DataFrame({"x": x, "z": np.cos(np.arange(100)), "label": x + np.sin(x * 99) / 2})
+    table.loc[0, ["z", "label"]] = np.nan, 1.5
+    model = fit(table, verified=None)
+    assert model.predict(pd.DataFrame({"x": [0.0], "z": np.nan})) == pytest.approx(0, abs=0.3)
+
+
+def test_a_written_index_is_left_out_of_a_small_table():
+    """In a table that is sorted by its label, row numbers would give the label away."""
+    small = pd.DataFrame({"x": np.sin(np.arange(60)), "label": np.repeat(["a", "b"], 30)})
+    text = small.to_csv().encode()
+    for table in (
+        pd.read_csv(io.BytesIO(text)),
+        pl.read_csv(text),
+        pa.Table.from_pandas(small, preserve_index=True),
+        small.reset_index(names="rownames"),
+    ):
+        assert "(an id)" in repr(fit(table, verified=None))
 
 
 def test_whole_numbers_named_as_ids_are_categories_if_they_repeat():
@@ -380,6 +411,37 @@ def test_many_categories_are_sparse_and_each_is_learned():
     assert Ridge(0.01).fit(views.linear, y).score(views.linear, y) > 0.98
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_text_is_encoded_as_scikit_learn_would(seed):
+    rng = np.random.default_rng(seed)
+    signs = [*"abAB1_ß!?.,'-", *"  \t\n\xa0\u3000\x1c", *"e\u0301éﬁ¨İΣ猫がก\u0e33😀"]
+    old, new = (
+        Coded.of(np.array(["".join(rng.choice(signs, size)) for size in sizes], object))
+        for sizes in rng.integers(0, 25, (2, 300))
+    )
+    unspaced = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+    reference = TfidfVectorizer(
+        preprocessor=fold,
+        token_pattern=rf"[^\W{unspaced}]+|[{unspaced}!?]",
+        ngram_range=(1, 2),
+        min_df=2,
+        sublinear_tf=True,
+        dtype=np.float32,
+    ).fit([*old.texts, ""])
+    encoder, block = text.Text.fit("x", old)
+    assert encoder.terms == tuple(reference.get_feature_names_out())
+    wordless = Coded.of(np.array(["...", None], object))
+    for cells, found in [(old, block), *((each, encoder.encode(each)) for each in (new, wordless))]:
+        expected = reference.transform([*cells.texts, ""])[cells.codes]
+        assert_array_equal(found.linear[0].toarray(), expected.toarray())
+
+
+def test_the_commonest_terms_are_kept(monkeypatch):
+    monkeypatch.setattr(text, "MOST_TERMS", 3)
+    texts = ["a y z", "a b y z", "b y z", "c y"]
+    assert text.Text.fit("x", Coded.of(np.array(texts, object)))[0].terms == ("y", "y z", "z")
+
+
 def test_text_is_sparse_and_has_pairs_of_words():
     reviews, new = make_reviews(), make_reviews(seed=1)
     views = encode(review=reviews["review"])[1]
@@ -393,10 +455,10 @@ def test_text_is_sparse_and_has_pairs_of_words():
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_list_column_is_vectors(library):
     vectors = RNG.normal(size=(40, 3)).astype(np.float32)
-    views = encode(library, v=[None, *vectors.tolist()])[1]
-    assert_array_equal(views.trees, [[np.nan] * 3, *vectors])
+    views = encode(library, v=[None, None, *vectors.tolist()])[1]
+    assert_array_equal(views.trees, [[np.nan] * 3] * 2 + vectors.tolist())
     assert_array_equal(views.linear[0], [0, 0, 0, 1])
-    assert_allclose(views.linear[1:, :3].var(axis=0).sum(), 1, rtol=1e-5)
+    assert_allclose(views.linear[2:, :3].var(axis=0).sum(), 1, rtol=1e-5)
 
 
 def length_and_vowels(texts):
