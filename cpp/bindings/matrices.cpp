@@ -147,6 +147,14 @@ void register_matrices(py::module_& module) {
           },
           "w"_a, "rows"_a = py::none(), "squared"_a = false, WithoutGil())
       .def(
+          "scores_and_squares",
+          [](const Design& self, const VectorView& w, const VectorView& v) {
+            require(w.size() == self.n_features() + 1 && v.size() == w.size(),
+                    "w and v need an entry a feature, and one more");
+            return self.scores_and_squares(self.all_rows(), w, v);
+          },
+          "w"_a, "v"_a, WithoutGil())
+      .def(
           "accumulate",
           [](const Design& self, const Eigen::Ref<const Table>& factors, const RowArray& rows) {
             const Rows checked = checked_rows(self, rows);

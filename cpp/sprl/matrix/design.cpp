@@ -94,6 +94,17 @@ Table Design::scores(Rows rows, const Coefs& w, bool squared) const {
   return out;
 }
 
+std::pair<Vector, Vector> Design::scores_and_squares(Rows rows, const Coefs& w,
+                                                     const Coefs& v) const {
+  Vector scores(rows.size()), squares(rows.size());
+  for_each(rows, 2, [&](Block& block, Index position) {
+    block.scores(w, &scores[position]);
+    block.square();
+    block.scores(v, &squares[position]);
+  });
+  return {std::move(scores), std::move(squares)};
+}
+
 Coefs Design::accumulate(Rows rows, const Table& factors) const {
   return sum<Coefs>(rows, factors.cols(), Coefs::Zero(n_features() + 1, factors.cols()),
                     [&](Coefs& sums, Block& block, Index position) {

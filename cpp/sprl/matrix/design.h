@@ -87,6 +87,8 @@ class Design {
 
   // Z w, one line for each of `rows`; with `squared`, Z's entries are squared first.
   Table scores(Rows rows, const Coefs& w, bool squared = false) const;
+  // Both kinds of score from one read of each row: Z w, and the squared entries times v.
+  std::pair<Vector, Vector> scores_and_squares(Rows rows, const Coefs& w, const Coefs& v) const;
   // Z' factors, for one line of factors for each of `rows`.
   Coefs accumulate(Rows rows, const Table& factors) const;
   // The working features of `rows`, without the constant.

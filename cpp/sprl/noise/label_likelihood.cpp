@@ -12,6 +12,13 @@ constexpr int kMostLabelSteps = 60;
 constexpr double kLeastGainPerEntry = 0.0025;  // in log-likelihood, for each entry of T
 constexpr double kPoolingReach = 1;  // A mistake further from the mean log-odds is a habit.
 
+// A product of two chances this small is still a normal number in single precision, and so is
+// quick.
+constexpr float kLeastLogOdds = -40;
+
+// A line for each true class: the chance of each noisy label, and then of each clean one.
+using Likelihoods = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
 class LabelObjective final : public Objective {
  public:
   LabelObjective(const LabelLikelihood& data, const Table& start, const Table& steps,
@@ -21,7 +28,7 @@ class LabelObjective final : public Objective {
         workers_(workers),
         c_(data.counts.rows()),
         has_map_(steps.topRows(c_).any() || start.topRows(c_).any()),
-        scores_(data.scores),
+        scores_(data.scores.cast<float>()),
         unseen_(Flags::Constant(c_, true)) {
     for (Index i = 0; i < data.labels.size(); ++i) {
       if (data.clean[i]) unseen_[data.labels[i]] = false;
@@ -34,11 +41,16 @@ class LabelObjective final : public Objective {
     log_t.array().colwise() -= log_t.array().exp().rowwise().sum().log().eval();
     const Table transition = log_t.array().exp();
 
+    const Eigen::MatrixXf parameters = x.cast<float>();
+    Likelihoods likelihoods(c_, 2 * c_);
+    likelihoods << (log_t.array() > kLeastLogOdds).select(transition, 0).cast<float>(),
+        Likelihoods::Identity(c_, c_);
+
     const Index n = scores_.rows();
     const int n_shards = workers_.shards_for(n * c_ * (20.0 + has_map_ * c_));
     std::vector<Sums> shards(n_shards, {0, Table::Zero(x.rows(), c_)});
     workers_.parallel_for(n, kLabelChunk, n_shards, [&](int shard, Index first, Index size) {
-      add_rows(x, transition, first, size, shards[shard]);
+      add_rows(parameters, likelihoods, first, size, shards[shard]);
     });
 
     slope = data_.precision.cwiseProduct(x - data_.centre);
@@ -73,39 +85,46 @@ class LabelObjective final : public Objective {
     Table slope;  // but with expected counts of (true, given) in the place of the logits
   };
 
-  void add_rows(const Table& x, const Table& transition, Index first, Index m, Sums& sums) const {
+  // Single precision is ample for a row's chances, and halves the cost of their exponentials.
+  void add_rows(const Eigen::MatrixXf& x, const Likelihoods& likelihoods, Index first, Index m,
+                Sums& sums) const {
     const auto u = scores_.middleRows(first, m);
-    const auto weights = data_.weights.segment(first, m).array();
+    const Eigen::ArrayXf weights = data_.weights.segment(first, m).cast<float>();
     const int* labels = &data_.labels[first];
     const bool* clean = &data_.clean[first];
 
-    Eigen::ArrayXXd p = x(2 * c_ + 1, 0) * u, posterior(m, c_);
-    if (has_map_) p.matrix().noalias() += u * Eigen::MatrixXd(x.topRows(c_));
-    Eigen::ArrayXd top = Eigen::ArrayXd::Constant(m, -kInfinity);
+    Eigen::ArrayXXf p = x(2 * c_ + 1, 0) * u, posterior(m, c_);
+    if (has_map_) p.matrix().noalias() += u * Eigen::MatrixXf(x.topRows(c_));
+    const Eigen::ArrayXf is_clean = data_.clean.segment(first, m).cast<float>();
+    Eigen::ArrayXf top = Eigen::ArrayXf::Constant(m, -std::numeric_limits<float>::infinity());
     for (Index k = 0; k < c_; ++k) {
-      p.col(k) += data_.offset[k] + x(2 * c_, k);
       // Clean rows are no evidence against a class that none of them has.
-      for (Index i = 0; unseen_[k] && i < m; ++i) p(i, k) -= 1e3 * clean[i];
+      const float bias = static_cast<float>(data_.offset[k]) + x(2 * c_, k);
+      p.col(k) += bias - (unseen_[k] ? 1e3f : 0) * is_clean;
       top = top.max(p.col(k));
     }
-    p.colwise() -= top;
-    p = p.max(-200.0).exp();
-    p.colwise() *= p.rowwise().sum().inverse().eval();
+    Eigen::ArrayXf total = Eigen::ArrayXf::Zero(m), given = total;
     for (Index k = 0; k < c_; ++k) {
-      for (Index i = 0; i < m; ++i) {
-        posterior(i, k) = p(i, k) * (clean[i] ? labels[i] == k : transition(k, labels[i]));
-      }
+      p.col(k) = (p.col(k) - top).max(kLeastLogOdds).exp();
+      total += p.col(k);
+      for (Index i = 0; i < m; ++i) posterior(i, k) = likelihoods(k, labels[i] + c_ * clean[i]);
+      posterior.col(k) *= p.col(k);
+      given += posterior.col(k);
     }
-    const Eigen::ArrayXd likelihood = posterior.rowwise().sum().max(1e-280);
-    sums.value -= (weights * likelihood.log()).sum();
-    posterior.colwise() *= (weights / likelihood).eval();
-    p = p.colwise() * weights - posterior;
+    given = given.max(std::numeric_limits<float>::min());
+    sums.value -= (weights * (given / total).log()).cast<double>().sum();
 
-    if (has_map_) sums.slope.topRows(c_) += Eigen::MatrixXd(u.transpose() * p.matrix());
-    for (Index i = 0; i < m; ++i) {
-      for (Index k = 0; k < c_ && !clean[i]; ++k) sums.slope(c_ + k, labels[i]) += posterior(i, k);
+    const Eigen::ArrayXf per_total = weights / total, per_given = given.inverse();
+    for (Index k = 0; k < c_; ++k) {
+      posterior.col(k) = posterior.col(k) * per_given * weights;
+      p.col(k) = p.col(k) * per_total - posterior.col(k);
+      posterior.col(k) *= 1 - is_clean;
+      for (Index i = 0; i < m; ++i) sums.slope(c_ + k, labels[i]) += posterior(i, k);
+      sums.slope(2 * c_, k) += p.col(k).sum();
     }
-    sums.slope.row(2 * c_) += p.colwise().sum().matrix();
+    if (has_map_) {
+      sums.slope.topRows(c_) += Eigen::MatrixXf(u.transpose() * p.matrix()).cast<double>();
+    }
     sums.slope(2 * c_ + 1, 0) += (p * u.array()).sum();
   }
 
@@ -114,7 +133,7 @@ class LabelObjective final : public Objective {
   Workers& workers_;
   const Index c_;
   const bool has_map_;
-  const Eigen::MatrixXd scores_;  // by columns, so that the arithmetic vectorises across rows
+  const Eigen::MatrixXf scores_;  // by columns, so that the arithmetic vectorises across rows
   Flags unseen_;
 };
 

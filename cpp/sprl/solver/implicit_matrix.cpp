@@ -27,7 +27,8 @@ Vector ImplicitMatrix::variances(Rows rows) const {
   Coefs squares(p + 1, 1), products(p + 1, 1);
   squares << inverse, total_ > 0 ? 1 / total_ : 0;
   products << -2 * mean_.cwiseProduct(inverse), mean_.cwiseAbs2().dot(inverse);
-  return flat(design_.scores(rows, squares, true)) + flat(design_.scores(rows, products));
+  const auto [linear, quadratic] = design_.scores_and_squares(rows, products, squares);
+  return linear + quadratic;
 }
 
 // Mean field: each direction acts alone, on the share 1 - df / n of the rows that the others leave

@@ -31,14 +31,15 @@ class Judge:
         design, first = engine.design, engine.features.first_row
         if self.held_out is not None:
             return self.held_out.take(slice(first, first + design.n_rows))
-        scores = design.scores(self.weights)
+        if self.variance_weights is None:
+            scores, variances = design.scores(self.weights), None
+        else:
+            line, variances = design.scores_and_squares(self.weights, self.variance_weights)
+            scores = line[:, None]
         if self.verified is not None:
             rows, known = self.verified
             here = (rows >= first) & (rows < first + design.n_rows)
             scores[rows[here] - first] = known[here]
-        if self.variance_weights is None:
-            return HeldOut(scores)
-        variances = design.scores(self.variance_weights, squared=True)[:, 0]
         return HeldOut(scores, variances)
 
     def evidence(self, engine: Engine, threshold: float) -> Evidence:

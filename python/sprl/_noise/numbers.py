@@ -150,9 +150,9 @@ class NumberNoise:
     def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
         right = 1 - self._chances(held_out, targets, self.likeliest)
         trusted = right > math.exp(-threshold)
-        right[trusted] = 1
-        right[right < LEAST_WEIGHT] = 0
-        return Evidence(targets.y, targets.weights * right, trusted & targets.used)
+        weights = np.maximum(right, trusted) * (right >= LEAST_WEIGHT)
+        weights *= targets.weights
+        return Evidence(targets.y, weights, trusted & targets.used)
 
     def verdict(self, held_out: HeldOut, targets: Targets) -> Verdict:
         probability = self.chances(held_out, targets)
