@@ -19,7 +19,7 @@ from sprl._base.types import Array, Floats, Positions
 PRIOR_ROWS = 4.0
 # An interval allows for mistakes of a size that the sample happens to lack, as this many rows.
 UNSEEN_ROWS = 2.0
-# A verified row's held-out class is not quite a new row's. Its fold lacked other verified rows too,
+# A verified row's held-out score is not quite a new row's. Its fold may lack other verified rows,
 # and its label helped to judge the noisy rows that predict it. More verified rows do not average
 # that out, but a larger table does. Its square is allowed this many times a row's variance over the
 # table's size, which covers the worst of the public tables.
@@ -79,9 +79,9 @@ def estimate_means(
     factor = np.maximum(1 / np.maximum(n, 1) - 1 / counts, 0) * _design_effect(sample, errors)
     quantile = student_quantile((1 + level) / 2, freedom)
     variance = factor * squares / freedom
-    if new_rows and binary:
+    if new_rows:
         variance *= 1 + HELD_OUT_BIAS * n / population.counts.sum()
-    if new_rows:  # The guesses may show a heavy tail that the sample lacks.
+        # The guesses may show a heavy tail that the sample lacks.
         of_guesses = population.squares[:, 0] / counts - (population.sums[:, 0] / counts) ** 2
         variance += np.maximum(sample.values.var(), of_guesses) / counts
         factor += 1 / counts
