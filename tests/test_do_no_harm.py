@@ -236,3 +236,35 @@ def test_the_first_rows_of_wide_data_pass_for_a_random_sample(n_rows):
     X[:, 0] = np.arange(n_rows)  # Now they are plainly the oldest.
     with pytest.raises(ValueError, match="no random sample"):
         sprl.fit(X, truth, CLEAN).estimate("share")
+
+
+@pytest.mark.parametrize("n_verified", [0, 3])
+@pytest.mark.parametrize("bend", [lambda x: 3.0 * (x > 1), lambda x: 1.5 * x**2])
+def test_a_bend_in_one_column_is_not_taken_for_wrong_numbers(bend, n_verified):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(2000, 8))
+        y = X[:, 1] + bend(X[:, 0]) + 0.2 * rng.normal(size=2000)
+        model = sprl.fit(X, y, np.arange(n_verified))
+        assert len(model.issues()) < 20
+        assert abs(np.mean(model.predict(X) - y)) < 0.05
+
+
+@pytest.mark.parametrize(("n_verified", "offset"), [(100, 3), (0, 1000)])
+def test_wrong_numbers_that_follow_a_column_are_still_found(n_verified, offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 8))
+    wrong = (X[:, 0] > 1) & (np.arange(2000) >= n_verified)
+    y = X[:, 1] + 0.2 * rng.normal(size=2000) + offset * wrong
+    model = sprl.fit(X, y, np.arange(n_verified))
+    assert np.mean((model.issue_probability > 0.5) == wrong) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_junk_that_outnumbers_the_amounts_that_are_not_zero(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 10))
+    truth = (rng.random(1500) < 0.06 * np.exp(X[:, 0] / 2)) * rng.gamma(2, 500, 1500)
+    model = sprl.fit(X, corrupt(truth, "uniform", 0.3, CLEAN, seed=seed), CLEAN)
+    assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 1.05 * truth.std()
+    assert model.noise_rate == pytest.approx(0.3, abs=0.1)

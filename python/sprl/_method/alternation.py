@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sprl._base.types import Flags, Floats
+from sprl._base.types import Flags, Floats, Positions
 from sprl._data.options import Options
 from sprl._data.targets import Targets
-from sprl._learners.interface import Fit, Learner
+from sprl._learners.interface import Columns, Fit, Learner
 from sprl._learners.linear.engine import Outcome, Run
 from sprl._learners.pacing import History, warn_of_passes
 from sprl._noise import sampling
+from sprl._noise.dependence import MOST_COLUMNS, FeaturesOf
 from sprl._noise.interface import KEEP_BELOW, Evidence, Noise
 from sprl._noise.statistics import is_clearly_positive
 
@@ -166,6 +167,17 @@ def own_clean_only(learner: Learner, targets: Targets, right: Flags) -> list[Fit
     if learner.columns.n_features or rows.sum() < LEAST_ROWS_ALONE:
         return []
     return [learner.fit(Evidence.at_face_value(targets, rows))]
+
+
+def few_features(learner: Learner) -> FeaturesOf | None:
+    """What gives the features of some rows, if a single column can mean something."""
+    columns = learner.columns
+    return partial(_dense_rows, columns) if 0 < columns.n_features <= MOST_COLUMNS else None
+
+
+def _dense_rows(columns: Columns, positions: Positions) -> Floats:
+    rows = columns.rows(positions, as_given=True)
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def doubting_the_sample(learner: Learner, plain: Fit) -> Targets:

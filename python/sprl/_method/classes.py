@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,17 @@ from sprl._base.types import Floats
 from sprl._data.targets import Targets
 from sprl._learners.interface import Fit, Learner
 from sprl._learners.linear.learner import LinearLearner
-from sprl._method.alternation import NEGLIGIBLE, Candidates, Stack, Stage, own_clean_only
+from sprl._method.alternation import (
+    NEGLIGIBLE,
+    Candidates,
+    Stack,
+    Stage,
+    few_features,
+    own_clean_only,
+)
 from sprl._method.stack_classes import TEMPERATURE, averaged, blended, refit
 from sprl._noise.classes import ClassNoise
+from sprl._noise.dependence import Dependence
 from sprl._noise.interface import KEEP_BELOW, Evidence
 from sprl._noise.statistics import is_clearly_positive, normalised
 
@@ -42,12 +51,18 @@ class ClassSteps:
         options = self.learner.options
         return bool(options.refit) and (options.loss != "hinge" or options.is_calibrated)
 
+    @cached_property
+    def _dependence(self) -> Dependence:
+        noisy = np.flatnonzero(self.targets.used & ~self.targets.clean)
+        return Dependence(noisy, few_features(self.learner))
+
     def _estimate(self, fit: Fit, transition: Floats | None, **how: bool) -> ClassNoise:
         how.setdefault("fit_transition", self.transition is None)
         learner = self.learner
         settings: dict[str, Any] = {
             "intercept": learner.columns.intercept,
             "n_threads": learner.options.n_threads or 1,
+            "dependence": self._dependence,
         }
         return ClassNoise.estimate(fit.scores, self.targets, transition, **how, **settings)
 

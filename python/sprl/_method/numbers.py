@@ -10,11 +10,11 @@ import numpy as np
 from sprl._base.types import Flags, Floats, Positions
 from sprl._data.targets import Targets
 from sprl._learners.interface import Columns, Fit, Learner
-from sprl._method.alternation import Candidates, Stack, Stage, own_clean_only
+from sprl._method.alternation import Candidates, Stack, Stage, few_features, own_clean_only
 from sprl._method.clean_ridge import CleanRidge
 from sprl._method.stack_numbers import dominant_rows, stack
 from sprl._noise.interface import Evidence, HeldOut
-from sprl._noise.mixture import LEAST_SCALE
+from sprl._noise.mixture import LEAST_SCALE, LEAST_VERIFIED
 from sprl._noise.numbers import LabelScale, NumberNoise, NumberNoiseFit
 from sprl._noise.statistics import spread_out
 
@@ -37,7 +37,8 @@ class NumberSteps:
 
     @cached_property
     def noise_fit(self) -> NumberNoiseFit:
-        return NumberNoiseFit(self.targets, self.scale, self.learner.options.n_threads or 1)
+        n_threads = self.learner.options.n_threads or 1
+        return NumberNoiseFit(self.targets, self.scale, n_threads, few_features(self.learner))
 
     def verified_ridge(self, right: Flags) -> tuple[Positions, CleanRidge] | None:
         """The random verified rows among `right`, and ridge regression on them."""
@@ -54,7 +55,7 @@ class NumberSteps:
     def clean_only(self, right: Flags) -> Fit:
         """With too few verified rows, this is a typical label."""
         columns = self.learner.columns
-        if (found := self.verified_ridge(right)) is None:
+        if (found := self.verified_ridge(right)) is None or len(found[0]) < LEAST_VERIFIED:
             constant = np.zeros((columns.n_features + 1, 1))
             constant[-1] = self.scale.centre * columns.intercept
             return Fit(constant, HeldOut(np.full((len(right), 1), constant[-1])))

@@ -34,15 +34,18 @@ def log_prior(transition: Floats, accused_share: float, resize: float, signal: f
     return -np.array([0, cost + HALF_REAL_COST, cost]) - MAJORITY_COST * mistakes
 
 
-def log_evidence_of_noisy(transition: Floats, mean_gain: float, targets: Targets) -> Floats:
-    """`mean_gain` is what the matrix adds to a noisy label's log-likelihood."""
+def log_evidence_of_noisy(transition: Floats, mean_gain: float, explained: float, targets: Targets) -> Floats:
+    """`mean_gain` is what the matrix adds to a noisy label's log-likelihood.
+
+    As far as a column has `explained` the doubts, that gain is a better fit and no evidence.
+    """
     if transition.trace() <= 1:  # Held-out scores with no signal oppose their own labels.
         return np.zeros(len(REAL_SHARES))
     noisy = targets.used & ~targets.clean
-    worth = int(noisy.sum())
+    worth, most = int(noisy.sum()), MOST_NOISY_EVIDENCE
     if not _is_positive_unlabelled(targets.y[targets.clean], targets.y[noisy]):
-        worth = min(worth, NOISY_ROWS_WORTH)
-    return min(max(mean_gain * worth, 0), MOST_NOISY_EVIDENCE) * REAL_SHARES
+        worth, most = min(worth, NOISY_ROWS_WORTH), most * (1 - explained)
+    return min(max(mean_gain * worth, 0), most) * REAL_SHARES
 
 
 def _is_positive_unlabelled(verified: Floats, noisy: Floats) -> bool:

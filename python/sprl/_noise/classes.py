@@ -11,6 +11,7 @@ from sprl._base.types import Array, Floats, Positions
 from sprl._data.targets import Targets
 from sprl._noise import belief, class_odds
 from sprl._noise.class_odds import REAL_SHARES
+from sprl._noise.dependence import Dependence
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.statistics import (
     logit,
@@ -48,6 +49,7 @@ class ClassNoise:
         weigh: bool = True,
         intercept: bool = True,
         n_threads: int = 1,
+        dependence: Dependence | None = None,
     ) -> ClassNoise:
         """Fit T, from `transition` if there is one, and a calibration of the held-out scores.
 
@@ -61,10 +63,15 @@ class ClassNoise:
         if not (weigh and fit_transition and len(fit.noisy_rows)):
             return noise
         trusting = cls(*fit.at_face_value(), n_threads)
-        return noise._weighed(trusting, scores, targets, fit.noisy_rows)
+        return noise._weighed(trusting, scores, targets, fit.noisy_rows, dependence)
 
     def _weighed(
-        self, trusting: ClassNoise, scores: Floats, targets: Targets, noisy: Positions
+        self,
+        trusting: ClassNoise,
+        scores: Floats,
+        targets: Targets,
+        noisy: Positions,
+        dependence: Dependence | None,
     ) -> ClassNoise:
         y, weights = targets.y[noisy], targets.weights[noisy]
         as_true, as_given = self._surprises(scores[noisy], y)
@@ -76,7 +83,8 @@ class ClassNoise:
         resize = np.abs(np.log(true_shares @ self.transition / true_shares + 1e-12)).max()
         log_odds = class_odds.log_prior(self.transition, accused_share, resize, signal)
         mean_gain = np.average(gains, weights=weights)
-        log_odds += class_odds.log_evidence_of_noisy(self.transition, mean_gain, targets)
+        explained = self._explained(scores, targets, dependence) if dependence else 0.0
+        log_odds += class_odds.log_evidence_of_noisy(self.transition, mean_gain, explained, targets)
         mean_ratio = max(np.average(np.exp(as_given - as_true), weights=weights), LEAST_CHANCE)
 
         pairs, unpaired = belief.paired_rows(targets), targets.sampled.copy()
@@ -94,6 +102,14 @@ class ClassNoise:
         real = float(normalised(log_odds) @ REAL_SHARES)
         shift = belief.odds_shift(logit(real * chances), int(was_wrong.sum()))
         return replace(self, belief=real, shift=shift)
+
+    def _explained(self, scores: Floats, targets: Targets, dependence: Dependence) -> float:
+        """How far a column tells which labels are doubted, beyond what their true classes do."""
+        scores, y = scores[dependence.rows], targets.y[dependence.rows]
+        expected = softmax(self.recalibrated(scores)) @ (1 - self.transition.diagonal())
+        return float(
+            dependence.explained((self._chances_if_real(scores, y) - expected)[:, None])[0]
+        )
 
     def recalibrated(self, scores: Floats) -> Floats:
         return mapped_scores(scores, self.mixing, self.bias)

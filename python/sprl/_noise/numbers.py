@@ -11,6 +11,7 @@ import numpy as np
 from sprl._base.types import Flags, Floats
 from sprl._data.targets import Targets
 from sprl._noise import belief
+from sprl._noise.dependence import Dependence, FeaturesOf
 from sprl._noise.interface import Evidence, HeldOut, Verdict, as_doubt
 from sprl._noise.mixture import (
     CORE,
@@ -41,23 +42,33 @@ MOST_EXCESS = 5  # Far labels are slips if the verified rows have this many time
 ORDINARY_SLIP = 1e-3
 LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of a fit.
 
-# A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
-# displaced, the wild, and the spike. A spike can hold right labels and many more stuck ones.
-HYPOTHESES = np.array(
-    list(itertools.product([0], [0, 0.5, 1], [0, 1], [0, 1], [0, 0.5, 0.8, 0.95, 1])), np.float64
-)
-LOG_PRIOR = -2.0 * np.count_nonzero(HYPOTHESES % 1, axis=1)  # A component is rarely split.
+
+def _hypotheses(core: list[float], spike: list[float]) -> tuple[Floats, Floats]:
+    """A line for each, and their log priors, under which a component is rarely split.
+
+    A hypothesis gives the share of wrong labels in each component: the core, the unrelated, the
+    displaced, the wild, and the spike.
+    """
+    shares = np.array(list(itertools.product(core, [0, 0.5, 1], [0, 1], [0, 1], spike)), float)
+    return shares, -2.0 * np.count_nonzero(shares % 1, axis=1)
+
+
+WITHOUT_SPIKE = _hypotheses([0], [0])
+# A spike can hold right labels and many more stuck ones. Or it holds most of the right ones, as
+# with amounts that are mostly zero, and then the core may have been fitted to the wrong ones.
+WITH_SPIKE = _hypotheses([0, 0.5, 0.9], [0, 0.5, 0.8, 0.95, 1])
 # The prior log-odds that the unrelated, displaced and wild components are wrong, where each is one
 # nat away from the core. They rise with the log of that distance, and of the displacement's size.
 BASE_ODDS = np.array([1.0, -2.5, 0.0])
 ODDS_PER_LOG = 2.0
 NATURAL_DISPLACEMENT = 2.0  # In spreads of the labels. Missing features cause smaller ones.
 MOST_ODDS = 3.0  # The verified rows must be able to overrule the prior.
+EXPLAINED_COST = 6.0  # In log-odds, for a component whose rows one column of X picks out.
 MAJORITY_COST = 8.0  # In log-odds, for each unit of the squared share of wrong labels.
 # Components must gain this many nats over the core alone to be more than chance. That is tested
 # by a fit, unless rough estimates of the gain put it beyond doubt.
 CHANCE_GAIN, SURE_GAIN = 6.0, 150.0
-SPIKE_ODDS = -3.0  # Most spikes are true zeros or limits.
+CORE_ODDS, SPIKE_ODDS = -1.5, -3.0  # Most spikes are true zeros or limits.
 
 
 @dataclass(frozen=True)
@@ -174,7 +185,13 @@ class NumberNoise:
 class NumberNoiseFit:
     """Estimates the noise of one set of labels, under predictions that change by the round."""
 
-    def __init__(self, targets: Targets, scale: LabelScale, n_threads: int = 1) -> None:
+    def __init__(
+        self,
+        targets: Targets,
+        scale: LabelScale,
+        n_threads: int = 1,
+        features_of: FeaturesOf | None = None,
+    ) -> None:
         self.targets, self.scale, self.n_threads = targets, scale, n_threads
         noisy, sampled = np.flatnonzero(targets.used & ~targets.sampled), targets.sampled
         noisy = spread_out(noisy, MOST_NOISY_ROWS, targets.y)
@@ -190,6 +207,7 @@ class NumberNoiseFit:
         self.mixtures = MixtureFit(
             scale.standard(labels[rest]), self.weights[rest], self.verified[rest]
         )
+        self.dependence = Dependence(noisy, features_of)
         self._last: tuple[tuple[Floats, ...], tuple[NumberNoise, Floats]] | None = None
 
     def estimate(self, held_out: HeldOut) -> tuple[NumberNoise, Floats]:
@@ -217,11 +235,13 @@ class NumberNoiseFit:
         totals = noisy_weights @ memberships + 1e-12
         counted = memberships[:, :-1] * self.weights[:, None]
         distances = (counted * (logs - logs[:, [CORE]])).sum(axis=0) / (counted.sum(axis=0) + 1e-12)
-        odds = _prior_odds(distances[1:], mixture.displaced_size)
+        explained = self.dependence.explained(memberships[self.dependence.probed, 1:WILD])
+        odds = _prior_odds(distances[1:], mixture.displaced_size, explained)
         far_from_core = totals[1:-1] @ distances[1:]
         odds[: WILD - 1] -= self._shortfall(rows, surprises[rest].sum(), far_from_core)
-        wrong_shares = HYPOTHESES @ totals / totals.sum()
-        log_odds = LOG_PRIOR + HYPOTHESES[:, 1:] @ np.append(odds, SPIKE_ODDS)
+        hypotheses, log_prior = WITH_SPIKE if self.at_spike.any() else WITHOUT_SPIKE
+        wrong_shares = hypotheses @ totals / totals.sum()
+        log_odds = log_prior + hypotheses @ np.concatenate([[CORE_ODDS], odds, [SPIKE_ODDS]])
         log_odds -= MAJORITY_COST * wrong_shares**2
 
         pairs = belief.paired_rows(self.targets)
@@ -230,18 +250,18 @@ class NumberNoiseFit:
         # A wild verified label may be a slip, and then it says nothing for the other wild ones.
         telling = memberships[unpaired]
         telling[:, WILD] *= totals[WILD] / (totals[WILD] + belief.SLIP * totals.sum())
-        ratios = (1 - HYPOTHESES @ telling.T) / right_shares[:, None]
+        ratios = (1 - hypotheses @ telling.T) / right_shares[:, None]
         log_odds += belief.log_evidence_of_sample(ratios)
 
         shift = 0.0
         if self.targets.original is not None and len(pairs):
             old = self.targets.original[pairs]
             logs = mixture.components(*self.scale.rows(old, held_out.take(pairs)))
-            chances = HYPOTHESES @ _memberships(logs, mixture.shares, old == self.scale.spike)[0].T
+            chances = hypotheses @ _memberships(logs, mixture.shares, old == self.scale.spike)[0].T
             was_wrong = np.abs(old - self.targets.y[pairs]) > LEAST_SCALE * self.scale.spread
             log_odds += belief.log_evidence_of_pairs(chances.clip(0, 1), was_wrong)
             shift = belief.odds_shift(logit(normalised(log_odds) @ chances), int(was_wrong.sum()))
-        expected, likeliest = normalised(log_odds) @ HYPOTHESES, HYPOTHESES[log_odds.argmax()]
+        expected, likeliest = normalised(log_odds) @ hypotheses, hypotheses[log_odds.argmax()]
         mixture = mixture.with_shares(totals[:-1])  # The verified rows had inflated the core's.
         noise = NumberNoise(self.scale, mixture, expected, likeliest, self.n_threads, shift)
         return noise, surprises[rest]
@@ -259,9 +279,13 @@ class NumberNoiseFit:
         return max(CHANCE_GAIN - gain, 0)
 
 
-def _prior_odds(distances: Floats, displaced_size: float) -> Floats:
+def _prior_odds(distances: Floats, displaced_size: float, explained: Floats) -> Floats:
     """That each component but the core is wrong, given its mean distance from the core in nats."""
     odds = BASE_ODDS + ODDS_PER_LOG * np.log(np.maximum(distances, 1e-3))
+    # What a column explains is doubted, however far it lies from a narrow core. Only size saves it.
+    odds[: WILD - 1] += explained * (
+        np.minimum(odds[: WILD - 1], MOST_ODDS) - odds[: WILD - 1] - EXPLAINED_COST
+    )
     odds[DISPLACED - 1] += ODDS_PER_LOG * math.log(displaced_size / NATURAL_DISPLACEMENT + 1e-9)
     return odds.clip(max=MOST_ODDS)
 
