@@ -136,7 +136,12 @@ class ClassSteps:
         if noisy.any() and start.noise.belief > NEGLIGIBLE / 2:
             paced = pace(start)
             if not self._is_beyond_doubt(start):
-                noise = self._estimate(paced.fit, _noise(paced).transition)
+                how = {
+                    "fit_transition": False,
+                    "fit_scores": False,
+                    "weigh": self.transition is None,
+                }
+                noise = self._estimate(paced.fit, _noise(paced).transition, **how)
                 paced = self._calibrated(paced.fit, noise)
         else:
             paced = paced._replace(noise=replace(_noise(paced), belief=0.0))
@@ -211,7 +216,7 @@ class ClassSteps:
             fit,
             _noise(paced).transition,
             fit_scores=not self.learner.options.is_calibrated,
-            weigh=not self._is_beyond_doubt(paced),
+            weigh=self.transition is None and not self._is_beyond_doubt(paced),
         )
         # A learner copies some mistakes, so each estimate errs low. The larger is nearer the truth.
         both = replace(noise, belief=max(noise.belief, paced.noise.belief)), _noise(paced)

@@ -78,7 +78,9 @@ class NumberSteps:
 
     def start(self, plain: Fit) -> Stage:
         """Wrong numbers can ruin the plain fit, so the rounds start from the verified rows."""
-        return self.stage(self.clean_only(self.plausible))
+        stage = self.stage(self.clean_only(self.plausible))
+        self.noise_fit.forget()  # So uncertain a fit shows the noise only roughly.
+        return stage
 
     def stage(self, fit: Fit, before: Stage | None = None) -> Stage:
         return Stage(fit, *self.noise_fit.estimate(fit.held_out))

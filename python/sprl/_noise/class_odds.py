@@ -14,7 +14,7 @@ HALF_REAL_COST = 1.5  # Noise is seldom half real. Costs are in log-odds, as eve
 
 # Users come with doubtful labels, so a matrix that claims little starts ahead. It claims little if
 # it calls this share of the labels wrong, and changes no class's size by more than this log ratio.
-FEW_ACCUSED, SMALL_RESIZE = 0.01, 0.1
+FEW_ACCUSED, SMALL_RESIZE = 0.015, 0.1
 CLAIMS, CLAIM_COSTS = (1, 2), (-1.0, 2.5)  # The burden of proof rises as a claim doubles.
 NO_SIGNAL_COST = 6.0  # Scores that predict nothing cannot show that any label is wrong.
 SIGNAL_NATS = 10.0  # That cost fades as the scores gain this much likelihood over a constant.
@@ -34,7 +34,9 @@ def log_prior(transition: Floats, accused_share: float, resize: float, signal: f
     return -np.array([0, cost + HALF_REAL_COST, cost]) - MAJORITY_COST * mistakes
 
 
-def log_evidence_of_noisy(transition: Floats, mean_gain: float, explained: float, targets: Targets) -> Floats:
+def log_evidence_of_noisy(
+    transition: Floats, mean_gain: float, explained: float, targets: Targets
+) -> Floats:
     """`mean_gain` is what the matrix adds to a noisy label's log-likelihood.
 
     As far as a column has `explained` the doubts, that gain is a better fit and no evidence.

@@ -46,21 +46,23 @@ class ClassNoise:
         *,
         fit_transition: bool = True,
         fit_scores: bool = True,
-        weigh: bool = True,
+        weigh: bool | None = None,
         intercept: bool = True,
         n_threads: int = 1,
         dependence: Dependence | None = None,
     ) -> ClassNoise:
         """Fit T, from `transition` if there is one, and a calibration of the held-out scores.
 
-        With `weigh`, an estimated T is then weighed against "the labels are right".
+        With `weigh`, which by default holds if T is fitted, it is then weighed against "the labels
+        are right".
         """
+        weigh = fit_transition if weigh is None else weigh
         fit = TransitionFit(scores, targets, intercept, n_threads)
         if transition is None:
             noise = cls(*fit.from_nothing(), n_threads)
         else:
             noise = cls(*fit.from_transition(transition, fit_transition, fit_scores), n_threads)
-        if not (weigh and fit_transition and len(fit.noisy_rows)):
+        if not (weigh and len(fit.noisy_rows)):
             return noise
         trusting = cls(*fit.at_face_value(), n_threads)
         return noise._weighed(trusting, scores, targets, fit.noisy_rows, dependence)

@@ -34,7 +34,7 @@ from sprl._noise.statistics import (
 )
 
 MOST_NOISY_ROWS, MOST_CLEAN_ROWS = 1500, 500  # These are enough for a model this small.
-SLIGHT_MOVE = 0.2  # Of the predictions and their variances, beside a right label's residual.
+SLIGHT_MOVE = 0.15  # Of the predictions, in units of a right label's residual.
 SPIKE = 3  # A value is a spike if it is this many times as common as any other.
 MOST_EXCESS = 5  # Far labels are slips if the verified rows have this many times their share.
 # A verified label that merely looks like the wrong ones is far more often a row that the learner
@@ -208,7 +208,7 @@ class NumberNoiseFit:
             scale.standard(labels[rest]), self.weights[rest], self.verified[rest]
         )
         self.dependence = Dependence(noisy, features_of)
-        self._last: tuple[tuple[Floats, ...], tuple[NumberNoise, Floats]] | None = None
+        self._last: tuple[Floats, tuple[NumberNoise, Floats]] | None = None
 
     def estimate(self, held_out: HeldOut) -> tuple[NumberNoise, Floats]:
         """The noise, and -log P(label | x) for a fixed sample of the rows.
@@ -217,13 +217,14 @@ class NumberNoiseFit:
         """
         rows = self.scale.rows(self.targets.y[self.rows], held_out.take(self.rows))
         if self._last is not None:
-            (_, predictions, variances), (noise, surprises) = self._last
-            moves = np.abs(rows[1] - predictions) / noise.mixture.core_scale
-            moves += np.abs(rows[2] - variances) / (1 + variances)
-            if moves.mean() < SLIGHT_MOVE:
+            predictions, (noise, surprises) = self._last
+            if np.abs(rows[1] - predictions).mean() < SLIGHT_MOVE * noise.mixture.core_scale:
                 return noise, surprises
-        self._last = rows, self._estimate(rows, held_out)
+        self._last = rows[1], self._estimate(rows, held_out)
         return self._last[1]
+
+    def forget(self) -> None:
+        self._last = None
 
     def _estimate(self, rows: tuple[Floats, ...], held_out: HeldOut) -> tuple[NumberNoise, Floats]:
         rest = ~self.at_spike

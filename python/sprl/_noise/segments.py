@@ -7,6 +7,7 @@ columns and more splits raises no more false alarms.
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,12 @@ def _find_one(
     ]
     evidence = np.array([split.log_evidence for split in splits])
     log_factor = log_sum_exp(evidence) - math.log(values.shape[1]) - log_sum_exp(np.array(even))
-    return splits[evidence.argmax()].segment if log_factor > LEAST_LOG_FACTOR else None
+    if not log_factor > LEAST_LOG_FACTOR:
+        return None
+    account, column = divmod(int(evidence.argmax()), values.shape[1])
+    if categorical[column]:
+        return splits[evidence.argmax()].segment
+    return _by_range(column, values[:, column], accounts[account], sharpen=True).segment
 
 
 def _row_logs(wrong: Flags, offsets: Floats) -> Floats:
@@ -85,9 +91,9 @@ def _row_logs(wrong: Flags, offsets: Floats) -> Floats:
 
 
 def _sums(codes: Array, logs: Floats, n_codes: int = 0) -> Floats:
-    sums = np.zeros((max(n_codes, codes.max() + 1), logs.shape[1]))
-    np.add.at(sums, codes, logs)
-    return sums
+    n_codes, n_rates = max(n_codes, codes.max() + 1), logs.shape[1]
+    cells = (codes[:, None] * n_rates + np.arange(n_rates)).ravel()
+    return np.bincount(cells, logs.ravel(), n_codes * n_rates).reshape(n_codes, n_rates)
 
 
 def _by_level(column: int, values: Floats, logs: Floats) -> _Split:
@@ -105,7 +111,7 @@ def _by_level(column: int, values: Floats, logs: Floats) -> _Split:
     )
 
 
-def _by_range(column: int, values: Floats, logs: Floats) -> _Split:
+def _by_range(column: int, values: Floats, logs: Floats, sharpen: bool = False) -> _Split:
     """The segment is a range of values, or the rows that have none."""
     missing = np.isnan(values)
     ordered = np.sort(values[~missing])
@@ -120,21 +126,28 @@ def _by_range(column: int, values: Floats, logs: Floats) -> _Split:
     sums = _sums(np.where(missing, n_bins, np.searchsorted(cuts, values)), logs, n_bins + 1)
     below = np.vstack([np.zeros(len(LOG_ODDS)), sums.cumsum(axis=0)])
 
-    # Ranges with one end, ranges with two, and the missing values each get an equal prior.
-    first, last = np.triu_indices(n_bins + 1, 1)
-    kinds = np.append((first > 0).astype(int) + (last < n_bins), 3)
-    first, last = np.append(first, n_bins), np.append(last, n_bins + 1)
-    possible = (kinds > 0) & ((kinds < 3) | (missing.any() and not missing.all()))
-    if not possible.any():
+    first, last, kinds, log_prior = _ranges(n_bins, bool(missing.any() and not missing.all()))
+    if len(first) == 0:
         return _Split(float(log_sum_exp(logs.sum(axis=0) + _LOG_PRIOR)), Segment(column))
-    first, last, kinds = first[possible], last[possible], kinds[possible]
-    log_prior = -np.log(np.bincount(kinds)[kinds] * len(set(kinds.tolist())))
     joint = _log_evidence(below[last] - below[first], below[-1]) + log_prior
     best = joint.argmax()
     if kinds[best] == 3:
         return _Split(float(log_sum_exp(joint)), Segment(column, missing=True))
-    low, high = _sharpened(values, logs, every_cut, edges[first[best]], edges[last[best]])
+    low, high = edges[first[best]], edges[last[best]]
+    if sharpen:
+        low, high = _sharpened(values, logs, every_cut, low, high)
     return _Split(float(log_sum_exp(joint)), Segment(column, low=low, high=high))
+
+
+@cache
+def _ranges(n_bins: int, some_missing: bool) -> tuple[Array, Array, Array, Floats]:
+    """Ranges with one end, ranges with two, and the missing values each get an equal prior."""
+    first, last = np.triu_indices(n_bins + 1, 1)
+    kinds = np.append((first > 0).astype(int) + (last < n_bins), 3)
+    first, last = np.append(first, n_bins), np.append(last, n_bins + 1)
+    possible = (kinds > 0) & ((kinds < 3) | some_missing)
+    first, last, kinds = first[possible], last[possible], kinds[possible]
+    return first, last, kinds, -np.log(np.bincount(kinds)[kinds] * len(set(kinds.tolist())))
 
 
 def _log_evidence(inside: Floats, total: Floats) -> Floats:
