@@ -27,13 +27,13 @@ void register_mixture(py::module_& module) {
           "labels"_a, "predictions"_a, "variances"_a, "parameters"_a, WithoutGil())
       .def(
           "chances_of_wrong",
-          [](const LabelMixture& self, VectorView y, VectorView m, VectorView v, const Vector& x,
-             const Table& masses, int n_threads) {
+          [](const LabelMixture& self, VectorView y, VectorView m, VectorView v, double centre,
+             double spread, const Vector& x, const Table& masses, int n_threads) {
             Workers workers(n_threads, raise_pending_signal);
-            return self.chances_of_wrong(checked(y, m, v, x), x, masses, workers);
+            return self.chances_of_wrong(checked(y, m, v, x), centre, spread, x, masses, workers);
           },
-          "labels"_a, "predictions"_a, "variances"_a, "parameters"_a, "masses"_a, "n_threads"_a,
-          WithoutGil())
+          "labels"_a, "predictions"_a, "variances"_a, "centre"_a, "spread"_a, "parameters"_a,
+          "masses"_a, "n_threads"_a, WithoutGil())
       .def(
           "maximise",
           [](const LabelMixture& self, VectorView y, VectorView m, VectorView v,

@@ -32,14 +32,15 @@ double log_student_constant(double freedom) {
 // The components' densities on some rows, with the terms that their derivatives need. The wild one
 // never underflows, so neither does their sum.
 struct Densities {
-  Densities(const Mixture& mixture, const Mixture::Rows& rows, Index first, Index size)
+  Densities(const Mixture& mixture, const Mixture::Rows& rows)
       : least_variance(mixture.least_scale * mixture.least_scale),
-        inflation(1 + rows.variances.segment(first, size).array()),
-        centre_basis(size, 4),
-        scale_basis(size, 3),
-        values(size, Mixture::kComponents) {
-    const auto y = rows.labels.segment(first, size).array();
-    const auto m = rows.predictions.segment(first, size).array();
+        inflation(1 + rows.variances.array()),
+        centre_basis(inflation.size(), 4),
+        scale_basis(inflation.size(), 3),
+        values(inflation.size(), Mixture::kComponents) {
+    const Index size = inflation.size();
+    const auto y = rows.labels.array();
+    const auto m = rows.predictions.array();
     residuals = (y - m).max(-kFarthest).min(kFarthest);
     // The curved terms use a bounded copy of the prediction, so that they cannot run away.
     const Column standard =
@@ -178,19 +179,26 @@ class MixtureObjective final : public Objective {
 }  // namespace
 
 Table LabelMixture::components(const Rows& rows, const Vector& parameters) const {
-  Densities densities(*this, rows, 0, rows.labels.size());
+  Densities densities(*this, rows);
   densities.evaluate(parameters);
   return densities.values.max(1e-300).log().matrix();
 }
 
-Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters,
-                                      const Table& masses, Workers& workers) const {
+Vector LabelMixture::chances_of_wrong(const Rows& rows, double centre, double spread,
+                                      const Vector& parameters, const Table& masses,
+                                      Workers& workers) const {
   const Index n = rows.labels.size();
   const Vector right = masses.col(0), wrong = masses.col(1);
   Vector chances(n);
   workers.parallel_for(
       n, kMixtureChunk, workers.shards_for(100.0 * n), [&](int, Index at, Index size) {
-        Densities densities(*this, rows, at, size);
+        const auto standard = [&](const VectorView& values) -> Vector {
+          return ((values.segment(at, size).array() - centre) / spread)
+              .max(-kFarthest)
+              .min(kFarthest);
+        };
+        const Vector labels = standard(rows.labels), predictions = standard(rows.predictions);
+        Densities densities(*this, {labels, predictions, rows.variances.segment(at, size)});
         densities.evaluate(parameters);
         const auto values = densities.values.matrix();
         const Column if_wrong = values * wrong;
@@ -202,8 +210,7 @@ Vector LabelMixture::chances_of_wrong(const Rows& rows, const Vector& parameters
 Vector LabelMixture::maximise(const Rows& rows, const Vector& weights, const Vector& doubts,
                               const Vector& start, const Vector& centre,
                               const Vector& precision) const {
-  MixtureObjective objective({*this, rows, 0, rows.labels.size()}, weights, doubts, centre,
-                             precision);
+  MixtureObjective objective({*this, rows}, weights, doubts, centre, precision);
   Table x = start;
   descend(objective, 3, kMostMixtureSteps, x);
   return flat(x);

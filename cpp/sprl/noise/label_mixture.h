@@ -39,9 +39,10 @@ struct LabelMixture {
   Table components(const Rows& rows, const Vector& parameters) const;
 
   // The chance that each label is wrong. Column 0 of `masses` is each component's mass of right
-  // labels and column 1 of wrong ones.
-  Vector chances_of_wrong(const Rows& rows, const Vector& parameters, const Table& masses,
-                          Workers& workers) const;
+  // labels and column 1 of wrong ones. These rows are in their own units, with this typical label
+  // and spread.
+  Vector chances_of_wrong(const Rows& rows, double centre, double spread, const Vector& parameters,
+                          const Table& masses, Workers& workers) const;
 
   // The most probable parameters under a normal prior, from `start`. A row's `doubts` multiplies
   // the odds of every component but the core, so it is small on verified rows.

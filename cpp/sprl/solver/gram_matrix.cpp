@@ -47,7 +47,7 @@ void GramMatrix::assign(const Table& sums) { sums_.leftCols(sums_.rows()) = sums
 ValueAndSlope GramMatrix::add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,
                                    const Visitor& visit) {
   const Index size = sums_.rows(), stride = sums_.cols();
-  const double sign = changes[0] > 0 ? 1 : -1;
+  const double sign = changes[0] < 0 ? -1 : 1;
   // The first shard adds to sums_ itself; each other fills a matrix of its own.
   struct Share {
     Vector sums;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Index kScanChunk = 8192;
 constexpr Index kCompareRun = 32;
+constexpr double kListingCost = 8;  // Listing a row takes as long as adding so many cells.
 // Removing rows that made up all but this share of a sum would cost it too many digits.
 constexpr double kLeastRemainder = 1e-5;
 
@@ -72,13 +73,26 @@ NormalMatrix::Changes NormalMatrix::take_changes(const VectorView& weights, Rows
 }
 
 void NormalMatrix::add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit) {
-  const ValueAndSlope zero{0, Coefs::Zero(sum ? sum->slope.rows() : 0, 1)};
   for (const auto* side : {&changes.rising, &changes.falling}) {
-    if (side->rows.empty()) continue;
-    const ValueAndSlope visited = add_rows(side->rows, side->amounts.data(), zero, visit);
-    if (sum) *sum += visited;
-    peak_diagonal_ = peak_diagonal_.cwiseMax(diagonal());
+    if (!side->rows.empty()) add(side->rows, side->amounts.data(), sum, visit);
   }
+}
+
+void NormalMatrix::add(Rows rows, const double* changes, ValueAndSlope* sum, const Visitor& visit) {
+  const ValueAndSlope zero{0, Coefs::Zero(sum ? sum->slope.rows() : 0, 1)};
+  const ValueAndSlope visited = add_rows(rows, changes, zero, visit);
+  if (sum) *sum += visited;
+  peak_diagonal_ = peak_diagonal_.cwiseMax(diagonal());
+}
+
+bool NormalMatrix::add_all(const VectorView& weights, ValueAndSlope* sum, const Visitor& visit) {
+  const Index n = weights.size(), n_active = (weights.array() != 0).count();
+  if ((n - n_active) * design_.row_length() >= kListingCost * n_active) return false;
+  weights_ = weights;
+  n_active_ = n_active;
+  factored_ = false;
+  add(design_.all_rows(), weights.data(), sum, visit);
+  return true;
 }
 
 void NormalMatrix::forget(ValueAndSlope* sum) {
@@ -91,7 +105,10 @@ void NormalMatrix::forget(ValueAndSlope* sum) {
 
 void NormalMatrix::reweight(const VectorView& weights, Rows range, ValueAndSlope* sum,
                             const Visitor& visit) {
-  if (n_active_ == 0) forget(sum);
+  if (n_active_ == 0) {
+    forget(sum);
+    if (range.size() == design_.n_rows() && add_all(weights, sum, visit)) return;
+  }
   const Changes changes = take_changes(weights, range);
   if (changes.size() == 0) return;
   factored_ = false;

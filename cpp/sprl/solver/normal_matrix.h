@@ -62,7 +62,7 @@ class NormalMatrix {
   virtual double degrees_of_freedom() const = 0;
 
  protected:
-  // Visits `rows`, whose weights all rise or all fall, by `changes`, and adds them to own sums.
+  // Visits `rows`, whose weights all fall, or none do, by `changes`, and adds them to own sums.
   virtual ValueAndSlope add_rows(Rows rows, const double* changes, const ValueAndSlope& zero,
                                  const Visitor& visit) = 0;
   virtual void clear() = 0;
@@ -86,6 +86,9 @@ class NormalMatrix {
   struct Changes;
   Changes take_changes(const VectorView& weights, Rows range);
   void add(const Changes& changes, ValueAndSlope* sum, const Visitor& visit);
+  void add(Rows rows, const double* changes, ValueAndSlope* sum, const Visitor& visit);
+  // From no rows, adds even those of weight 0 if that is quicker than listing the others.
+  bool add_all(const VectorView& weights, ValueAndSlope* sum, const Visitor& visit);
   void forget(ValueAndSlope* sum);
 
   Vector peak_diagonal_;

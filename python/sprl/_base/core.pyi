@@ -196,6 +196,8 @@ class LabelMixture:
         labels: Floats,
         predictions: Floats,
         variances: Floats,
+        centre: float,
+        spread: float,
         parameters: Floats,
         masses: Floats,
         n_threads: int,

@@ -12,6 +12,8 @@ from sprl._base.progress import Tick
 from sprl._base.types import Array, Floats
 from sprl._data.options import Options
 
+MISSED_TOLERANCE = "The last solve missed its tolerance. Try standardize=True or a larger alpha."
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -36,9 +38,17 @@ def pace(model: core.PacedModel, options: Options, tick: Tick) -> tuple[History,
     if summary.out_of_passes:
         warn_of_passes(options)
     elif not summary.converged:
-        warn(
-            "The last solve missed its tolerance. Try standardize=True or a larger alpha.",
-            ConvergenceWarning,
-        )
+        warn(MISSED_TOLERANCE, ConvergenceWarning)
     arrays = (np.array(v) for v in (summary.objective, summary.threshold, summary.n_selected))
     return History(*arrays), summary.converged
+
+
+def solve_once(
+    solver: core.Solver, weights: Floats, penalty: core.Penalty, tick: Tick
+) -> tuple[History, bool]:
+    """The same for rows that are already chosen, which spares the loop its copies of them."""
+    if not (converged := solver.solve(weights, penalty)):
+        warn(MISSED_TOLERANCE, ConvergenceWarning)
+    tick()
+    entry = solver.total_loss + penalty.value(solver.coefs), np.inf, np.count_nonzero(weights)
+    return History(*(np.array([value]) for value in entry)), converged

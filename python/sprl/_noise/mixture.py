@@ -61,10 +61,12 @@ class Mixture:
     def components(self, *rows: Floats) -> Floats:
         return self._compiled().components(rows[0], rows[1], rows[2], self.parameters)
 
-    def chances_of_wrong(self, *rows: Floats, masses: Floats, n_threads: int) -> Floats:
-        compiled = self._compiled()
-        return compiled.chances_of_wrong(
-            rows[0], rows[1], rows[2], self.parameters, masses, n_threads
+    def chances_of_wrong(
+        self, *rows: Floats, units: tuple[float, float], masses: Floats, n_threads: int
+    ) -> Floats:
+        """Of labels and predictions that have yet to be measured in these units."""
+        return self._compiled().chances_of_wrong(
+            rows[0], rows[1], rows[2], *units, self.parameters, masses, n_threads
         )
 
 

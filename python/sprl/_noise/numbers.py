@@ -112,12 +112,16 @@ class LabelScale:
         return standard.clip(-1e40, 1e40, out=standard)
 
     def is_absurd(self, labels: Floats) -> Flags:
-        return np.abs(self.standard(labels)) > min(self.reach, 1e39)
+        reach = min(self.reach, 1e39) * self.spread
+        return (labels > self.centre + reach) | (labels < self.centre - reach)
 
     def rows(self, labels: Floats, held_out: HeldOut) -> tuple[Floats, Floats, Floats]:
         """Labels, predictions and variances, as a `Mixture` takes them."""
-        variances = np.zeros(len(labels)) if held_out.variances is None else held_out.variances
-        return self.standard(labels), self.standard(held_out.scores[:, 0]), variances
+        return self.standard(labels), self.standard(held_out.scores[:, 0]), _variances(held_out)
+
+
+def _variances(held_out: HeldOut) -> Floats:
+    return np.zeros(len(held_out.scores)) if held_out.variances is None else held_out.variances
 
 
 @dataclass(frozen=True)
@@ -134,10 +138,13 @@ class NumberNoise:
         return float(self.expected.max())
 
     def _chances(self, held_out: HeldOut, targets: Targets, wrong_shares: Floats) -> Floats:
-        rows, shares = self.scale.rows(targets.y, held_out), self.mixture.shares
+        rows = targets.y, held_out.scores[:, 0], _variances(held_out)
+        units = self.scale.centre, self.scale.spread
         masses = np.column_stack([1 - wrong_shares[:-1], wrong_shares[:-1]]).clip(0, 1)
-        masses *= shares[:, None]
-        chances = self.mixture.chances_of_wrong(*rows, masses=masses, n_threads=self.n_threads)
+        masses *= self.mixture.shares[:, None]
+        chances = self.mixture.chances_of_wrong(
+            *rows, units=units, masses=masses, n_threads=self.n_threads
+        )
         at_spike = targets.y == self.scale.spike
         chances[at_spike] = wrong_shares[-1]
         if self.shift:
@@ -149,19 +156,21 @@ class NumberNoise:
         masses[:, 1] *= ORDINARY_SLIP
         masses[WILD, 1] += belief.SLIP**1.5
         slips = self.mixture.chances_of_wrong(
-            *(each[clean] for each in rows), masses=masses, n_threads=1
+            *(each[clean] for each in rows), units=units, masses=masses, n_threads=1
         )
         chances[clean] = slips * (slips > 0.5) * ~at_spike[clean]
-        chances[np.abs(rows[0]) > min(self.scale.reach, 1e39)] = 1
+        chances[self.scale.is_absurd(targets.y)] = 1
         return chances
 
     def chances(self, held_out: HeldOut, targets: Targets) -> Floats:
         return self._chances(held_out, targets, self.expected)
 
     def evidence(self, held_out: HeldOut, targets: Targets, threshold: float) -> Evidence:
-        right = 1 - self._chances(held_out, targets, self.likeliest)
-        trusted = right > math.exp(-threshold)
-        weights = np.maximum(right, trusted) * (right >= LEAST_WEIGHT)
+        weights = self._chances(held_out, targets, self.likeliest)
+        np.subtract(1, weights, out=weights)  # Each label counts by its chance of being right.
+        trusted = weights > math.exp(-threshold)
+        np.maximum(weights, trusted, out=weights)
+        weights *= weights >= LEAST_WEIGHT
         weights *= targets.weights
         return Evidence(targets.y, weights, trusted & targets.used)
 

@@ -15,7 +15,7 @@ from sprl._data.features import Features
 from sprl._data.options import Loss, Options
 from sprl._data.targets import Targets
 from sprl._learners.linear.units import Units, label_origin
-from sprl._learners.pacing import History, pace
+from sprl._learners.pacing import History, pace, solve_once
 from sprl._noise.interface import Evidence
 from sprl.losses import SoftmaxLoss
 
@@ -102,7 +102,8 @@ def measure(
     screened = (
         options.preset and options.loss == "squared" and not options.unpaced and has_clean_rows
     )
-    if not screened or options.refit or options.standardize or n_rows < 4 * SIZING_ROWS:
+    saves_little = n_rows < max(4 * SIZING_ROWS, 10 * np.count_nonzero(targets.clean))
+    if not screened or options.refit or options.standardize or saves_little:
         return design.measure(weights), float(weights.sum())
     sample = np.arange(0, n_rows, n_rows // SIZING_ROWS + 1)
     rows = np.union1d(sample, np.flatnonzero(targets.clean))
@@ -187,6 +188,9 @@ class Engine:
     def run(self, run: Run, tick: Tick) -> Outcome:
         evidence = self.evidence(run)
         solver = self.solver(run, evidence, may_iterate=self.design.uses_gram)
+        if run.judge is not None:  # It has chosen the rows, so one solve is the whole run.
+            history, converged = solve_once(solver, evidence.weights, run.penalty(), tick)
+            return Outcome(solver.coefs, evidence.weights > 0, history, converged)
         model = self.mask(run, evidence, solver)
         if run.start is None:
             model.start_from_clean_rows()

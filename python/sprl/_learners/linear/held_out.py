@@ -160,7 +160,7 @@ class LeaveOneOut:
         slopes *= weights[:, None]
         shifts = self._with_copies(slopes)
         leverage = weights @ (steepest * together * variances) / max(total, 1e-300)
-        work = scores.size * self.design.n_features**2
+        work = n_scores * self.design.n_features**2 * (len(scores) + self.design.n_features)
         if leverage <= SLIGHT_LEVERAGE:
             # The classes keep their shares, as they do in stratified folds. Otherwise, where the
             # features say nothing, the intercept alone would turn each score against its label.
