@@ -33,7 +33,8 @@ class DenseBlock final : public Block {
     if (width > 1) {
       const Table& z = panel();
       std::fill_n(out, size * width, 0.0);
-      add_product(size, width, p + 1, {z.data(), z.cols(), 1}, w.data(), width, out, width);
+      add_product(size, width, p + 1, {z.data(), z.cols(), 1}, w.data(), width, out, width, 1,
+                  Part::kAll, [this] { look_ahead(); });
     } else if (gathered_) {
       Eigen::Map<Vector>(out, size).noalias() = panel().topLeftCorner(size, p + 1) * flat(w);
     } else {
@@ -49,7 +50,8 @@ class DenseBlock final : public Block {
     const Eigen::Map<const Vector> column(factors, size);
     if (width > 1) {
       const Table& z = panel();
-      add_product(p + 1, width, size, {z.data(), 1, z.cols()}, factors, width, sums.data(), width);
+      add_product(p + 1, width, size, {z.data(), 1, z.cols()}, factors, width, sums.data(), width,
+                  1, Part::kAll, [this] { look_ahead(); });
     } else if (gathered_) {
       flat(sums).noalias() += panel().topLeftCorner(size, p + 1).transpose() * column;
     } else {
