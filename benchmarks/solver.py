@@ -145,6 +145,7 @@ def main() -> None:
     if "hinge" in args.only:
         shapes = [(5_000, 200), (5_000, 400), (10_000, 200), (30_000, 50)]
         cases = [generated(make_classification, *shape) for shape in shapes]
+        cases.append(generated(partial(make_classification, rate=0.25), 8_000, 170))
         rows = against_loop(cases, python_loops.around_linear_svc, theta=0)
         print_table("Hinge loss, beside a loop around LinearSVC", beside, rows)
     if "sparse-hinge" in args.only:

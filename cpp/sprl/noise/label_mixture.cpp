@@ -14,7 +14,8 @@ using Columns = Eigen::ArrayXXd;
 using Mixture = LabelMixture;
 
 constexpr double kPi = 3.141592653589793;
-constexpr double kFarthest = 1e50;   // Residuals are cut here, so that their squares stay finite.
+// Values are cut here, as they are for a fit, so that their squares stay finite.
+constexpr double kFarthest = 1e40;
 constexpr double kWildRange = 20;    // The wild component spans this many factors of e.
 constexpr double kMostLogTail = 5;   // Beyond this, Student's t is as good as normal.
 constexpr double kLeastFreedom = 3;  // A heavier tail would take in the wrong labels too.

@@ -67,7 +67,8 @@ class Options:
 
     def otherwise(self, **values: Any) -> Options:
         """These options, with `values` in place of those that are unset."""
-        return replace(self, **{k: v for k, v in values.items() if getattr(self, k) is None})
+        unset = {k: v for k, v in values.items() if getattr(self, k) is None}
+        return replace(self, **unset) if unset else self
 
     def completed(self, task: Task, *, sparse: bool, has_transition: bool = False) -> Options:
         """With everything filled in that does not depend on the values in X and y."""

@@ -26,7 +26,7 @@ from sprl._method.stack_classes import TEMPERATURE, averaged, blended, refit
 from sprl._noise.classes import ClassNoise
 from sprl._noise.dependence import Dependence
 from sprl._noise.interface import KEEP_BELOW, Evidence
-from sprl._noise.statistics import is_clearly_positive, normalised
+from sprl._noise.statistics import is_clearly_positive, sigmoid
 
 LEAST_STRETCH = 1.3  # If calibration stretches or shrinks the scores by less, the penalty is right.
 MOST_TUNING_ROUNDS = 12
@@ -56,7 +56,7 @@ class ClassSteps:
         noisy = np.flatnonzero(self.targets.used & ~self.targets.clean)
         return Dependence(noisy, few_features(self.learner))
 
-    def _estimate(self, fit: Fit, transition: Floats | None, **how: bool) -> ClassNoise:
+    def _estimate(self, fit: Fit, transition: Floats | None, **how: Any) -> ClassNoise:
         how.setdefault("fit_transition", self.transition is None)
         learner = self.learner
         settings: dict[str, Any] = {
@@ -135,12 +135,8 @@ class ClassSteps:
         noisy = self.targets.used & ~self.targets.clean
         if noisy.any() and start.noise.belief > NEGLIGIBLE / 2:
             paced = pace(start)
-            if not self._is_beyond_doubt(start):
-                how = {
-                    "fit_transition": False,
-                    "fit_scores": False,
-                    "weigh": self.transition is None,
-                }
+            if self._needs_weighing(start):
+                how = {"fit_transition": False, "fit_scores": False, "weigh": True}
                 noise = self._estimate(paced.fit, _noise(paced).transition, **how)
                 paced = self._calibrated(paced.fit, noise)
         else:
@@ -174,10 +170,8 @@ class ClassSteps:
             return plain.fit
         evidence = Evidence.at_face_value(self.targets)
         tighter = self.trusting(learner.fit_penalised(evidence, plain.fit, TIGHTER))
-        share = normalised(
-            -np.array([plain.surprises.sum(), tighter.surprises.sum()]) / TEMPERATURE
-        )[1]
-        return blended(self.targets, plain.fit, tighter.fit, share)
+        log_odds = np.sum(plain.surprises - tighter.surprises) / TEMPERATURE
+        return blended(self.targets, plain.fit, tighter.fit, float(sigmoid(log_odds)))
 
     def _on_kept_rows(self, paced: Stage) -> Stage:
         """The last round of a linear fit with few rows for its size leaves the doubted rows out.
@@ -192,9 +186,10 @@ class ClassSteps:
         calibration = self._estimate(fit, noise.transition, fit_transition=False)
         return paced._replace(fit=fit.mapped(calibration.mixing, calibration.bias))
 
-    def _is_beyond_doubt(self, stage: Stage) -> bool:
-        """Whether to spare weighing the noise again. Old labels also correct its rate."""
-        return stage.noise.belief > 1 - NEGLIGIBLE**2 and self.targets.original is None
+    def _needs_weighing(self, stage: Stage) -> bool:
+        """Whether estimated noise is still in doubt, or old labels can correct its rate."""
+        in_doubt = stage.noise.belief <= 1 - NEGLIGIBLE**2
+        return self.transition is None and (in_doubt or self.targets.original is not None)
 
     def stack(self, candidates: Candidates) -> Stack:
         belief = candidates.paced.noise.belief if candidates.run is None else 1
@@ -216,7 +211,7 @@ class ClassSteps:
             fit,
             _noise(paced).transition,
             fit_scores=not self.learner.options.is_calibrated,
-            weigh=self.transition is None and not self._is_beyond_doubt(paced),
+            weigh=self._needs_weighing(paced),
         )
         # A learner copies some mistakes, so each estimate errs low. The larger is nearer the truth.
         both = replace(noise, belief=max(noise.belief, paced.noise.belief)), _noise(paced)

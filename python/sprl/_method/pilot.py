@@ -161,7 +161,9 @@ def _draft(
         elif paced_share and isinstance(noise, ClassNoise):
             runs[1] = repeated(paced, Judge(noise, paced.weights).kept_rows)
         elif paced_share:
-            judge = Judge(noise, paced.weights, None, learner.variance_weights(paced))
+            of_numbers = learner.targets.classes is None
+            variance_weights = learner.variance_weights(paced) if of_numbers else None
+            judge = Judge(noise, paced.weights, None, variance_weights)
             runs[1] = repeated(paced, partial(judge.evidence, threshold=KEEP_BELOW))
     return Draft(learner.units, candidates, steps.targets.reviewed, (runs[0], runs[1]))
 

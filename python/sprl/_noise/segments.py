@@ -93,7 +93,8 @@ def _row_logs(wrong: Flags, offsets: Floats) -> Floats:
 def _sums(codes: Array, logs: Floats, n_codes: int = 0) -> Floats:
     n_codes, n_rates = max(n_codes, codes.max() + 1), logs.shape[1]
     cells = (codes[:, None] * n_rates + np.arange(n_rates)).ravel()
-    return np.bincount(cells, logs.ravel(), n_codes * n_rates).reshape(n_codes, n_rates)
+    sums: Array = np.bincount(cells, logs.ravel(), n_codes * n_rates)
+    return sums.reshape(n_codes, n_rates)
 
 
 def _by_level(column: int, values: Floats, logs: Floats) -> _Split:

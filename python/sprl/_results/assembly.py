@@ -135,8 +135,9 @@ def assemble(
     if len(plan.gross):
         rows = ", ".join(map(str, plan.gross[:MOST_NAMED_ROWS]))
         more = ", ..." if len(plan.gross) > MOST_NAMED_ROWS else ""
+        each = "Clean row" if len(plan.gross) == 1 else "Each of the clean rows"
         warn(
-            f"Clean row {rows}{more} grossly contradicts the rest, and was treated as noisy. "
+            f"{each} {rows}{more} grossly contradicts the rest, and was treated as noisy. "
             "issues() lists it; check its label."
         )
     if plan.literal is not None and plan.history.n_selected[-1] == 0:

@@ -102,7 +102,7 @@ def measure(
     screened = (
         options.preset and options.loss == "squared" and not options.unpaced and has_clean_rows
     )
-    saves_little = n_rows < max(4 * SIZING_ROWS, 10 * np.count_nonzero(targets.clean))
+    saves_little = n_rows < max(4 * SIZING_ROWS, 10 * int(targets.clean.sum()))
     if not screened or options.refit or options.standardize or saves_little:
         return design.measure(weights), float(weights.sum())
     sample = np.arange(0, n_rows, n_rows // SIZING_ROWS + 1)
