@@ -159,7 +159,7 @@ def encoding_once() -> Iterator[None]:
 def summaries(args: argparse.Namespace, name: str) -> dict[int, list[float]]:
     """For each number of verified rows."""
     found: dict[int, list[Any]] = {n_verified: [] for n_verified in args.verified}
-    for draw in range(args.draws):
+    for draw in range(args.first, args.first + args.draws):
         for n_verified, each in trials(args, name, draw).items():
             found[n_verified] += records(each)
     return {n_verified: summary(pd.DataFrame(each)) for n_verified, each in found.items()}
@@ -167,6 +167,7 @@ def summaries(args: argparse.Namespace, name: str) -> dict[int, list[float]]:
 
 def main() -> None:
     parser = audit_tables.parser(__doc__, most_rows=2000)
+    parser.add_argument("--first", type=int, default=200, help="earlier draws served for tuning")
     parser.add_argument("--draws", type=int, default=200)
     parser.add_argument("--verified", type=int, nargs="+", default=[100, 300])
     parser.add_argument("--learner", default="linear")

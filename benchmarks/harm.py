@@ -70,8 +70,8 @@ def is_harm(lag: float, flagged: float) -> bool:
 
 def main() -> None:
     parser = public_data.parser(__doc__)
-    parser.add_argument("--first", type=int, default=40_000, help="the first seed")
-    parser.add_argument("--count", type=int, default=600)
+    parser.add_argument("--first", type=int, default=70_000, help="the first seed")
+    parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--learner", default="linear")
     args = parser.parse_args()
     harmed = []
