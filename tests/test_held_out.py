@@ -5,6 +5,7 @@ import pytest
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
+import sprl
 from sprl._data.problem import read_problem
 from sprl._learners.linear.engine import Engine
 from sprl._learners.linear.learner import LinearLearner
@@ -58,3 +59,27 @@ def test_numbers_on_too_many_columns_for_a_gram_matrix(n_rows, decay):
     exact = RidgeCV([fit.state.strength], store_cv_results=True).fit(Z, y)
     found, expected = np.abs(y - fit.scores[:, 0]), exact.cv_results_[:, 0] ** 0.5
     assert np.abs(found - expected).mean() < 0.15 * expected.mean()
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize(
+    ("n_labels", "unit", "options"),
+    [
+        (30, 1, {}),
+        (700, 1e120, {"standardize": False}),
+        (700, 1e-120, {"standardize": False}),
+        (700, 1, {"fit_intercept": False}),
+        (700, 1, {"groups": np.arange(700) // 2}),
+    ],
+)
+def test_a_spectrum_serves_any_rows_and_units(monkeypatch, task, n_labels, unit, options):
+    monkeypatch.setattr("sprl._learners.linear.learner.MOST_GRAM_FEATURES", 20)
+    monkeypatch.setattr("sprl._learners.linear.learner.MOST_EXACT_FEATURES", 20)
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=700)
+    X = np.outer(signal, rng.normal(size=100)) + rng.normal(size=(700, 100))
+    X[:, :5] = 0
+    y = np.where(np.arange(700) < n_labels, signal if task == "regression" else signal > 0, np.nan)
+    model = sprl.fit(X * unit, y, np.arange(20), task=task, **options)
+    assert np.corrcoef(model.decision_function(X * unit), signal)[0, 1] > 0.95
+    assert model.noise_rate < 0.1

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sprl._sklearn import SPRLClassifier as SPRLClassifier
     from sprl._sklearn import SPRLRegressor as SPRLRegressor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ConvergenceWarning",
     "Evaluation",

@@ -10,7 +10,7 @@ void LowRankMatrix::factor_centred() {
   const auto tail = values.tail(values.size() - rank);
   leading_inverses_ = (values.head(rank).array() + ridge_).inverse();
   // A gradient meets each eigenvalue in proportion to its size, and n rows spread them all further.
-  const double typical = tail.squaredNorm() / tail.sum() + tail.sum() / (n_active_ + 1);
+  const double typical = tail.dot(tail / tail.sum()) + tail.sum() / (n_active_ + 1);
   tail_inverse_ = 1 / (typical + ridge_);
 }
 

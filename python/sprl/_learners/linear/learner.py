@@ -26,8 +26,8 @@ from sprl._noise.interface import Evidence, HeldOut
 from sprl._noise.statistics import median, typical_size
 from sprl.losses import Logistic, SoftmaxLoss
 
-# With more features a spectrum is quicker than the Gram matrix. Solves are then iterative, so a
-# user who has set the penalty or the threshold keeps the exact ones for longer.
+# With more features and rows, a spectrum is quicker than the Gram matrix. It is only an estimate,
+# so the matrix stays for longer if labels are few, or the user has set the penalty or threshold.
 MOST_GRAM_FEATURES, MOST_EXACT_FEATURES = 512, 2048
 WIDE = 1.5  # With so many features for each row, a square matrix of the rows is quicker.
 FOLDS = 3  # They stand in for leaving one row out, where rows come in groups.
@@ -128,7 +128,8 @@ class LinearLearner:
         """Held-out scores of dense, correlated columns need their Gram matrix or its spectrum."""
         options, design = self.options, engine.design
         is_tuned = options.is_calibrated and options.alpha is None
-        most = MOST_GRAM_FEATURES if is_tuned else MOST_EXACT_FEATURES
+        has_many_rows = np.count_nonzero(engine.targets.used) > MOST_GRAM_FEATURES
+        most = MOST_GRAM_FEATURES if is_tuned and has_many_rows else MOST_EXACT_FEATURES
         if may_compress and design.n_features > WIDE * design.n_rows and design.n_rows <= most:
             engine = self._in_row_space(engine)
         engine.design.uses_gram = engine.design.n_features <= most

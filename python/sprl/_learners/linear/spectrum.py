@@ -49,7 +49,8 @@ def _leading_directions(
     mixtures = np.random.default_rng(0).standard_normal((len(rows), RANK))
     mixtures -= mixtures.mean(axis=0) * intercept
     along = design.scores(design.accumulate(mixtures, rows), rows)
-    along = np.linalg.qr(along - along.mean(axis=0) * intercept)[0]
+    along -= along.mean(axis=0) * intercept
+    along /= np.abs(along).max() + 1e-300
     mean = design.accumulate(np.full((len(rows), 1), intercept / len(rows)), rows)[:-1, 0]
     return np.linalg.qr(design.accumulate(along, rows)[:-1])[0], mean
 
@@ -60,10 +61,11 @@ def _power_law(remainders: Floats, total: float) -> Floats:
     That sum is the mean squared dot product of two different rows.
     """
     n_rows, n_features = remainders.shape
-    squares = (remainders @ remainders.T) ** 2
+    squares = (remainders @ remainders.T / total) ** 2
     mean_square = (squares.sum() - squares.trace()) / max(n_rows * (n_rows - 1), 1)
+    # Both sides of the match are in units of the total.
     ranks = np.arange(RANK, n_features) / RANK
     laws = ranks ** -EXPONENTS[:, None]
     concentrations = (laws**2).sum(axis=1) / laws.sum(axis=1) ** 2
-    law = ranks ** -np.interp(mean_square / total**2, concentrations, EXPONENTS)
+    law = ranks ** -np.interp(mean_square, concentrations, EXPONENTS)
     return law * (total / law.sum())
