@@ -172,11 +172,12 @@ def own_clean_only(learner: Learner, targets: Targets, right: Flags) -> list[Fit
 def few_features(learner: Learner) -> FeaturesOf | None:
     """What gives the features of some rows, if a single column can mean something."""
     columns = learner.columns
-    return partial(_dense_rows, columns) if 0 < columns.n_features <= MOST_COLUMNS else None
+    are_few = 0 < columns.n_features < min(MOST_COLUMNS, len(learner.targets.y))
+    return partial(_dense_rows, columns) if are_few else None
 
 
 def _dense_rows(columns: Columns, positions: Positions) -> Floats:
-    rows = columns.rows(positions, as_given=True)
+    rows = columns.rows(positions)
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 

@@ -68,7 +68,7 @@ MAJORITY_COST = 8.0  # In log-odds, for each unit of the squared share of wrong 
 # Components must gain this many nats over the core alone to be more than chance. That is tested
 # by a fit, unless rough estimates of the gain put it beyond doubt.
 CHANCE_GAIN, SURE_GAIN = 6.0, 150.0
-CORE_ODDS, SPIKE_ODDS = -1.5, -3.0  # Most spikes are true zeros or limits.
+CORE_ODDS, SPIKE_ODDS = -1.5, -3.0  # The core is seldom wrong, and most spikes are true zeros.
 
 
 @dataclass(frozen=True)
@@ -293,9 +293,8 @@ def _prior_odds(distances: Floats, displaced_size: float, explained: Floats) -> 
     """That each component but the core is wrong, given its mean distance from the core in nats."""
     odds = BASE_ODDS + ODDS_PER_LOG * np.log(np.maximum(distances, 1e-3))
     # What a column explains is doubted, however far it lies from a narrow core. Only size saves it.
-    odds[: WILD - 1] += explained * (
-        np.minimum(odds[: WILD - 1], MOST_ODDS) - odds[: WILD - 1] - EXPLAINED_COST
-    )
+    if_explained = np.minimum(odds[: WILD - 1], MOST_ODDS) - EXPLAINED_COST
+    odds[: WILD - 1] = explained * if_explained + (1 - explained) * odds[: WILD - 1]
     odds[DISPLACED - 1] += ODDS_PER_LOG * math.log(displaced_size / NATURAL_DISPLACEMENT + 1e-9)
     return odds.clip(max=MOST_ODDS)
 

@@ -90,7 +90,7 @@ class TransitionFit:
     ) -> Floats:
         """On the first n rows, with T starting at the `expected` counts."""
         c, pooling = self.c, POOLING * fit_t
-        # Only the clean rows can tell the map from T, so with few of them it stays near zero.
+        # Only the clean rows can tell the map from a fitted T, so with few it stays near zero.
         telling = self.k if fit_t else n
         precision = self._parameters(4 + (60 / (telling + 1)) ** 2, 0, 1, 1 / 25)
         rows = 0.4 * (self.k + 0.3 * (n - self.k))

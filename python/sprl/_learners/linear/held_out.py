@@ -27,8 +27,8 @@ CHEAP = 1e6  # Multiply-adds that are not worth saving.
 # Where the rows' mean leverage is slight, so is any error in it. Beyond that, each class gets its
 # own Hessian, if that takes no more than so many multiply-adds.
 SLIGHT_LEVERAGE, MOST_WORK = 0.05, 5e8
-LEAST_CONVEX_SHARE = 0.1
-LEAST_CURVATURE = 1e-6
+LEAST_CONVEX_SHARE = 0.1  # Of a class's positive curvature, that its concave rows leave standing.
+LEAST_CURVATURE = 1e-6  # A Hessian needs some, even where every row is fitted perfectly.
 MOST_LEVERAGE = 1 - 1e-9
 MOST_ESTIMATED_LEVERAGE = 0.9  # A rough leverage near 1 would blow its own error up.
 
@@ -122,10 +122,9 @@ class LeaveOneOut:
             convex *= max(own.sum() / (convex.sum() + 1e-300), LEAST_CONVEX_SHARE)
             normal.reweight(convex + LEAST_CURVATURE * weights)
             normal.factor(2 * ridge)
-            line[:] = normal.variances()
-            line /= np.maximum(
-                1 - line * self._with_copies(convex), 1e-3
-            )  # Without the row itself.
+            with_the_row = normal.variances()
+            leverages = with_the_row * self._with_copies(convex)
+            line[:] = with_the_row / np.maximum(1 - leverages, 1e-3)
         return variances.T
 
     def of_classes(
@@ -133,7 +132,7 @@ class LeaveOneOut:
     ) -> tuple[HeldOut, bool]:
         """The scores, and whether they would stay sound under a weaker penalty.
 
-        All rows and classes are taken to share one curvature, so H is the normal matrix.
+        At first all rows and classes are taken to share one curvature, so H is the normal matrix.
         """
         assert isinstance(solver, core.SmoothSolver)
         uses_gram, scores = self.design.uses_gram, self.design.scores(solver.coefs)
