@@ -70,7 +70,7 @@ def is_harm(lag: float, flagged: float) -> bool:
 
 def main() -> None:
     parser = public_data.parser(__doc__)
-    parser.add_argument("--first", type=int, default=70_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=80_000, help="the first seed")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--learner", default="linear")
     args = parser.parse_args()

@@ -268,3 +268,12 @@ def test_junk_that_outnumbers_the_amounts_that_are_not_zero(seed):
     model = sprl.fit(X, corrupt(truth, "uniform", 0.3, CLEAN, seed=seed), CLEAN)
     assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 1.05 * truth.std()
     assert model.noise_rate == pytest.approx(0.3, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gross_verified_numbers_do_not_vouch_for_each_other(seed):
+    X, signal, y, _ = linear(500, seed=seed)
+    y[:3] += [-16, -9, 18]
+    with pytest.warns(sprl.SPRLWarning, match="0, 1, 2 grossly"):
+        model = sprl.fit(X, y, CLEAN)
+    assert rmse(model, X, signal) < 0.08

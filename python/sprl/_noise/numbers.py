@@ -40,6 +40,7 @@ MOST_EXCESS = 5  # Far labels are slips if the verified rows have this many time
 # A verified label that merely looks like the wrong ones is far more often a row that the learner
 # cannot fit, so it is doubted only at these odds.
 ORDINARY_SLIP = 1e-3
+RARE_SHARE = 0.005  # Of the noisy rows. A sample seldom meets a kind of label that is rarer.
 LEAST_WEIGHT = 0.1  # A label that is less likely right than this is left out of a fit.
 
 
@@ -260,6 +261,8 @@ class NumberNoiseFit:
         # A wild verified label may be a slip, and then it says nothing for the other wild ones.
         telling = memberships[unpaired]
         telling[:, WILD] *= totals[WILD] / (totals[WILD] + belief.SLIP * totals.sum())
+        # So may a displaced one, but only if the noisy rows have next to none like it.
+        telling[:, DISPLACED] *= 1 - 1 / (1 + (totals[DISPLACED] / totals.sum() / RARE_SHARE) ** 2)
         ratios = (1 - hypotheses @ telling.T) / right_shares[:, None]
         log_odds += belief.log_evidence_of_sample(ratios)
 
