@@ -18,6 +18,7 @@ VERIFIED_DOUBT = 0.3  # Verified rows may lie outside the core too, but at this 
 CORE_REACH = 2.5  # Rows within this many deviations start in the core.
 DECILE = 1.2816  # A normal variable's top decile, in deviations.
 ABSENT = -12.0  # These log-odds leave a component no rows but wild ones.
+OF_CORE = 9  # The first so many parameters are the core's.
 COMMON = 0.02  # Values that this share of the labels have are points of a lattice.
 
 
@@ -89,7 +90,17 @@ class MixtureFit:
         )
         self.marginal = float(middle), below, above
 
-    def fit(self, predictions: Floats, variances: Floats, only_core: bool = False) -> Mixture:
+    def fit(
+        self,
+        predictions: Floats,
+        variances: Floats,
+        only_core: bool = False,
+        like: Mixture | None = None,
+    ) -> Mixture:
+        """With `like`, the other components start as they are there.
+
+        From nothing they can reach a worse maximum, and a better fit would then seem no better.
+        """
         centre = median(predictions)
         spread = max(_deviation(predictions - centre), 1e-3)
         residuals = self.labels - predictions
@@ -105,7 +116,7 @@ class MixtureFit:
         # Each line is a parameter's start and prior mean, and its prior deviation. The shape may
         # bend only as far as the predictions vary: without signal, they mirror their own labels.
         bend, flare = 0.3 * spread, 0.5 * min(2 * spread, 1)
-        start, deviations = np.array(
+        means, deviations = np.array(
             [
                 (offset, 3 * scale),  # the centre: 1, the prediction, its square and its cube
                 (0, spread),
@@ -124,12 +135,13 @@ class MixtureFit:
             ]
         ).T
         if only_core:
-            start[-3:], deviations[-3:] = ABSENT, 0.01
+            means[-3:], deviations[-3:] = ABSENT, 0.01
+        start = means if like is None else np.append(means[:OF_CORE], like.parameters[OF_CORE:])
         shape = self.least_scale, centre, spread
         rows = self.labels, predictions, variances, self.weights, self.doubts
         compiled = core.LabelMixture(*self.marginal, *shape)
         return Mixture(
-            self.marginal, *shape, compiled.maximise(*rows, start, start, deviations**-2)
+            self.marginal, *shape, compiled.maximise(*rows, start, means, deviations**-2)
         )
 
 

@@ -238,7 +238,8 @@ class NumberNoiseFit:
 
     def _estimate(self, rows: tuple[Floats, ...], held_out: HeldOut) -> tuple[NumberNoise, Floats]:
         rest = ~self.at_spike
-        mixture = self.mixtures.fit(rows[1][rest], rows[2][rest])
+        like = self._last[1][0].mixture if self._last else None
+        mixture = self.mixtures.fit(rows[1][rest], rows[2][rest], like=like)
         logs = mixture.components(*rows)
         memberships, surprises = _memberships(logs, mixture.shares, self.at_spike)
 
