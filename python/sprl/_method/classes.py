@@ -170,7 +170,7 @@ class ClassSteps:
             return plain.fit
         evidence = Evidence.at_face_value(self.targets)
         tighter = self.trusting(learner.fit_penalised(evidence, plain.fit, TIGHTER))
-        log_odds = np.sum(plain.surprises - tighter.surprises) / TEMPERATURE
+        log_odds = (plain.surprises - tighter.surprises).sum() / TEMPERATURE
         return blended(self.targets, plain.fit, tighter.fit, float(sigmoid(log_odds)))
 
     def _on_kept_rows(self, paced: Stage) -> Stage:
