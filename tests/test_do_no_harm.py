@@ -204,9 +204,24 @@ def test_class_weight_does_not_reach_the_audit(small_pilot):
     assert np.array_equal(plain.issue_probability, weighted.issue_probability)
 
 
+def test_correlated_columns_past_the_gram_limit(monkeypatch):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(2000, 10))
+    X = factors @ rng.normal(size=(10, 400)) / 3 + 0.5 * rng.normal(size=(2000, 400))
+    truth = 1 * (factors[:, 0] > 0)
+    y = corrupt(truth[:1000], "symmetric", 0.3, CLEAN)
+
+    def error():
+        return np.mean(sprl.fit(X[:1000], y, CLEAN).predict(X[1000:]) != truth[1000:])
+
+    within = error()
+    monkeypatch.setattr("sprl._learners.linear.learner.MOST_GRAM_FEATURES", 399)
+    assert error() < within + 0.02
+
+
 @pytest.mark.parametrize("n_rows", [450, 1000])
 @pytest.mark.parametrize("task", ["classification", "regression"])
-def test_correlated_columns_past_the_gram_limit(monkeypatch, task, n_rows):
+def test_a_falling_spectrum_past_the_gram_limit(monkeypatch, task, n_rows):
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(3000, 400)) / np.arange(1, 401) ** 0.5
     X = factors @ np.linalg.qr(rng.normal(size=(400, 400)))[0] + 1
