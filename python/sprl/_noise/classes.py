@@ -85,7 +85,7 @@ class ClassNoise:
         resize = np.abs(np.log(true_shares @ self.transition / true_shares + 1e-12)).max()
         log_odds = class_odds.log_prior(self.transition, accused_share, resize, signal)
         mean_gain = np.average(gains, weights=weights)
-        explained = self._explained(scores, targets, dependence) if dependence else 0.0
+        explained = self._explained(scores, targets, dependence)
         log_odds += class_odds.log_evidence_of_noisy(self.transition, mean_gain, explained, targets)
         mean_ratio = max(np.average(np.exp(as_given - as_true), weights=weights), LEAST_CHANCE)
 
@@ -105,13 +105,14 @@ class ClassNoise:
         shift = belief.odds_shift(logit(real * chances), int(was_wrong.sum()))
         return replace(self, belief=real, shift=shift)
 
-    def _explained(self, scores: Floats, targets: Targets, dependence: Dependence) -> float:
+    def _explained(self, scores: Floats, targets: Targets, dependence: Dependence | None) -> float:
         """How far a column tells which labels are doubted, beyond what their true classes do."""
+        if dependence is None or dependence.terms is None:
+            return 0.0
         scores, y = scores[dependence.rows], targets.y[dependence.rows]
         expected = softmax(self.recalibrated(scores)) @ (1 - self.transition.diagonal())
-        return float(
-            dependence.explained((self._chances_if_real(scores, y) - expected)[:, None])[0]
-        )
+        excess = self._chances_if_real(scores, y) - expected
+        return float(dependence.explained(excess[:, None])[0])
 
     def recalibrated(self, scores: Floats) -> Floats:
         return mapped_scores(scores, self.mixing, self.bias)

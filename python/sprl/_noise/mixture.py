@@ -50,7 +50,7 @@ class Mixture:
     @property
     def displaced_size(self) -> float:
         """The root mean square of the displaced component's residuals."""
-        displacement, log_scale = self.parameters[9:11]
+        displacement, log_scale = self.parameters[OF_CORE : OF_CORE + 2]
         return math.hypot(displacement, math.exp(min(log_scale, 100)))
 
     def with_shares(self, totals: Floats) -> Mixture:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -192,6 +193,12 @@ class NumberNoise:
         return Verdict(probability, suggested, losses, priority, best)
 
 
+class _Estimate(NamedTuple):
+    noise: NumberNoise
+    surprises: Floats
+    predictions: Floats  # Those that it was fitted to.
+
+
 class NumberNoiseFit:
     """Estimates the noise of one set of labels, under predictions that change by the round."""
 
@@ -218,7 +225,7 @@ class NumberNoiseFit:
             scale.standard(labels[rest]), self.weights[rest], self.verified[rest]
         )
         self.dependence = Dependence(noisy, features_of)
-        self._last: tuple[Floats, tuple[NumberNoise, Floats]] | None = None
+        self._last: _Estimate | None = None
 
     def estimate(self, held_out: HeldOut) -> tuple[NumberNoise, Floats]:
         """The noise, and -log P(label | x) for a fixed sample of the rows.
@@ -227,18 +234,18 @@ class NumberNoiseFit:
         """
         rows = self.scale.rows(self.targets.y[self.rows], held_out.take(self.rows))
         if self._last is not None:
-            predictions, (noise, surprises) = self._last
+            noise, surprises, predictions = self._last
             if np.abs(rows[1] - predictions).mean() < SLIGHT_MOVE * noise.mixture.core_scale:
                 return noise, surprises
-        self._last = rows[1], self._estimate(rows, held_out)
-        return self._last[1]
+        self._last = self._estimate(rows, held_out)
+        return self._last.noise, self._last.surprises
 
     def forget(self) -> None:
         self._last = None
 
-    def _estimate(self, rows: tuple[Floats, ...], held_out: HeldOut) -> tuple[NumberNoise, Floats]:
+    def _estimate(self, rows: tuple[Floats, ...], held_out: HeldOut) -> _Estimate:
         rest = ~self.at_spike
-        like = self._last[1][0].mixture if self._last else None
+        like = self._last.noise.mixture if self._last else None
         mixture = self.mixtures.fit(rows[1][rest], rows[2][rest], like=like)
         logs = mixture.components(*rows)
         memberships, surprises = _memberships(logs, mixture.shares, self.at_spike)
@@ -278,7 +285,7 @@ class NumberNoiseFit:
         expected, likeliest = normalised(log_odds) @ hypotheses, hypotheses[log_odds.argmax()]
         mixture = mixture.with_shares(totals[:-1])  # The verified rows had inflated the core's.
         noise = NumberNoise(self.scale, mixture, expected, likeliest, self.n_threads, shift)
-        return noise, surprises[rest]
+        return _Estimate(noise, surprises[rest], rows[1])
 
     def _shortfall(self, rows: tuple[Floats, ...], surprise: float, far_from_core: float) -> float:
         """By how many nats the mixture fails to beat its core alone by more than chance."""

@@ -69,8 +69,11 @@ class TransitionFit:
         logits -= self.mean
         self.spread = math.sqrt(np.vdot(logits, logits) / logits.size) + 1e-9
         self.standard_logits = logits / self.spread
-        # Held-out scores with no signal oppose their own labels, which a map must not exploit.
-        self.has_signal = self.weights @ logits[np.arange(len(rows)), self.y] > 0
+
+    @property
+    def has_signal(self) -> bool:
+        """Held-out scores with no signal oppose their own labels, which a map must not exploit."""
+        return bool(self.weights @ self.standard_logits[np.arange(len(self.y)), self.y] > 0)
 
     def _parameters(self, map_: float, logits: Floats | float, bias: float, gain: float) -> Floats:
         c = self.c

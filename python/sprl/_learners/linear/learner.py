@@ -127,9 +127,9 @@ class LinearLearner:
     def _prepared(self, engine: Engine, may_compress: bool) -> Engine:
         """Held-out scores of dense, correlated columns need their Gram matrix or its spectrum."""
         options, design = self.options, engine.design
-        is_tuned = options.is_calibrated and options.alpha is None
+        by_defaults = options.is_calibrated and options.alpha is None
         has_many_rows = np.count_nonzero(engine.targets.used) > MOST_GRAM_FEATURES
-        most = MOST_GRAM_FEATURES if is_tuned and has_many_rows else MOST_EXACT_FEATURES
+        most = MOST_GRAM_FEATURES if by_defaults and has_many_rows else MOST_EXACT_FEATURES
         if may_compress and design.n_features > WIDE * design.n_rows and design.n_rows <= most:
             engine = self._in_row_space(engine)
         engine.design.uses_gram = engine.design.n_features <= most
